@@ -1,0 +1,33 @@
+"""Forest maps with honest accuracy, from field plots and satellite imagery."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on use, so that importing the package costs nothing.
+_HOMES = {
+    "AutoRegressor": "ensembles.auto",
+    "EarthEngineError": "errors",
+    "FrozenModel": "frozen.model",
+    "GeeForestError": "errors",
+    "InputError": "errors",
+    "Study": "study.study",
+    "TopKSelector": "selection.top_k",
+    "demo": "study.demo",
+    "freeze": "models.freeze",
+    "init": "study.template",
+    "load_model": "frozen.model",
+    "predict": "mapping.predict",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from gee_forest.cli import main
+
+main()

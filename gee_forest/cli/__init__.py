@@ -1,0 +1,1 @@
+"""The commands: each parses, calls one function and shows the result."""

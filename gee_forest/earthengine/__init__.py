@@ -1,0 +1,1 @@
+"""The Earth Engine engine, and the only place that imports ee."""

@@ -1,0 +1,1 @@
+"""What a feature is, apart from the engine that computes it."""

@@ -1,0 +1,127 @@
+"""The one grid on which a study samples its plots and draws its map."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import shapely
+from affine import Affine
+from numpy.typing import ArrayLike, NDArray
+from pyproj import CRS, Geod, Transformer
+
+Bounds = tuple[float, float, float, float]
+
+# Coordinates that should be equal differ by far less than this share of a pixel.
+PIXEL_TOLERANCE = 1e-6
+
+
+class Tile(NamedTuple):
+    """A rectangle of a grid's pixels. It may reach beyond the grid."""
+
+    row: int
+    col: int
+    height: int
+    width: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.height, self.width
+
+    def overlap(self, other: "Tile") -> "Tile | None":
+        row, col = max(self.row, other.row), max(self.col, other.col)
+        height = min(self.row + self.height, other.row + other.height) - row
+        width = min(self.col + self.width, other.col + other.width) - col
+        return Tile(row, col, height, width) if height > 0 and width > 0 else None
+
+    def within(self, outer: "Tile") -> tuple[slice, slice]:
+        """Where this tile lies in an array that holds `outer`."""
+        row, col = self.row - outer.row, self.col - outer.col
+        return slice(row, row + self.height), slice(col, col + self.width)
+
+    def padded(self, pixels: int) -> "Tile":
+        row, col, height, width = self
+        return Tile(row - pixels, col - pixels, height + 2 * pixels, width + 2 * pixels)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A CRS, a transform from (column, row) to it, and a shape."""
+
+    crs: CRS
+    transform: Affine
+    height: int
+    width: int
+
+    @property
+    def whole(self) -> Tile:
+        return Tile(0, 0, self.height, self.width)
+
+    @property
+    def outline(self) -> shapely.Polygon:
+        """The edge of the grid, with enough vertices to keep its shape in another CRS."""
+        box = shapely.segmentize(shapely.box(0, 0, 1, 1), 1 / 32)
+        return shapely.transform(
+            box, lambda u, v: self.to_world(v * self.height, u * self.width), interleaved=False
+        )
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.outline.bounds
+
+    @property
+    def pixel_size_m(self) -> float:
+        """The side of a square with the ground area of the central pixel."""
+        x, y = self.to_world(
+            self.height / 2 + np.array([0, 0, 1, 1]), self.width / 2 + np.array([0, 1, 1, 0])
+        )
+        lon, lat = Transformer.from_crs(self.crs, 4326, always_xy=True).transform(x, y)
+        return math.sqrt(abs(Geod(ellps="WGS84").polygon_area_perimeter(lon, lat)[0]))
+
+    def to_world(self, rows: ArrayLike, cols: ArrayLike) -> tuple[NDArray, NDArray]:
+        """The x and y of positions in pixels. A pixel's centre is at its index plus 0.5."""
+        t, rows, cols = self.transform, np.asarray(rows), np.asarray(cols)
+        return t.c + t.a * cols + t.b * rows, t.f + t.d * cols + t.e * rows
+
+    def to_pixels(self, x: ArrayLike, y: ArrayLike) -> tuple[NDArray, NDArray]:
+        """The fractional row and column of coordinates."""
+        t = self.transform
+        # Subtracting the origin first keeps a point on a pixel's edge exactly on it.
+        dx, dy = np.asarray(x) - t.c, np.asarray(y) - t.f
+        return (t.a * dy - t.d * dx) / t.determinant, (t.e * dx - t.b * dy) / t.determinant
+
+    def covering(self, bounds: Bounds) -> Tile:
+        """The smallest tile that holds `bounds`."""
+        west, south, east, north = bounds
+        rows, cols = self.to_pixels([west, west, east, east], [south, north, south, north])
+        row, col = (math.floor(edges.min() + PIXEL_TOLERANCE) for edges in (rows, cols))
+        bottom, right = (math.ceil(edges.max() - PIXEL_TOLERANCE) for edges in (rows, cols))
+        return Tile(row, col, max(bottom - row, 1), max(right - col, 1))
+
+    def crop(self, tile: Tile) -> "Grid":
+        t, (x, y) = self.transform, self.to_world(tile.row, tile.col)
+        return Grid(self.crs, Affine(t.a, t.b, float(x), t.d, t.e, float(y)), *tile.shape)
+
+    def place_in(self, other: "Grid") -> Tile | None:
+        """This grid as a tile of `other`, if their pixels coincide."""
+        if not self.crs.equals(other.crs, ignore_axis_order=True):
+            return None
+        corners = np.array([[0, self.height, 0], [0, 0, self.width]])
+        shifts = np.array(other.to_pixels(*self.to_world(*corners))) - corners
+        row, col = np.round(shifts[:, 0])
+        if np.abs(shifts - [[row], [col]]).max() > 1e-3:
+            return None
+        return Tile(int(row), int(col), self.height, self.width)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "crs": self.crs.to_string(),
+            "transform": list(self.transform)[:6],
+            "height": self.height,
+            "width": self.width,
+        }
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> Self:
+        crs, transform = CRS(content["crs"]), Affine(*content["transform"])
+        return cls(crs, transform, content["height"], content["width"])

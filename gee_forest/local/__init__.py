@@ -1,0 +1,1 @@
+"""The local engine: features from rasters on disk."""

@@ -1,0 +1,1 @@
+"""The engines' features joined, at the plots and over a region."""

@@ -1,0 +1,1 @@
+"""Single estimators, and how each is frozen."""

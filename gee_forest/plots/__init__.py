@@ -1,0 +1,1 @@
+"""Plot files, and the tables and layers that they come in."""

@@ -1,0 +1,1 @@
+"""A study: its settings, its steps, and which of them are stale."""

@@ -1,0 +1,28 @@
+import os
+import runpy
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+OFFLINE = Path(__file__).parent / "offline"
+DATA = Path(os.environ.get("GEE_FOREST_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+
+runpy.run_path(str(OFFLINE / "sitecustomize.py"))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(OFFLINE), os.getenv("PYTHONPATH")]))
+# GDAL and PROJ open sockets outside Python, so they get a proxy on a closed loopback port.
+for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+    os.environ[name] = "http://127.0.0.1:9"
+os.environ["no_proxy"] = os.environ["NO_PROXY"] = "127.0.0.1,localhost"
+os.environ.update(NO_GCE_CHECK="true", PROJ_NETWORK="OFF")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, which the project may not redistribute."""
+    if not DATA.is_dir():
+        pytest.skip("the public data sets are absent; point GEE_FOREST_TEST_DATA at them")
+    return DATA
