@@ -1,0 +1,47 @@
+"""Scores of predictions against field observations."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gee_forest.errors import InputError
+
+
+def regression_scores(
+    observed: ArrayLike, predicted: ArrayLike, weights: ArrayLike | None = None
+) -> dict[str, float | None]:
+    """`r2`, `rmse`, `rrmse`, `mae`, `bias` and `n`, as plain numbers.
+
+    Bias is predicted minus observed. `rrmse` is in percent of the observed mean, and None unless
+    that mean is positive and no observation is negative. `r2` is None if observations do not vary.
+    """
+    truth, estimate = np.asarray(observed, dtype=float), np.asarray(predicted, dtype=float)
+    if truth.ndim != 1 or truth.shape != estimate.shape or truth.size == 0:
+        raise ValueError("Scores need one prediction for each of one or more observations.")
+    if not (np.isfinite(truth).all() and np.isfinite(estimate).all()):
+        raise ValueError("Scores need finite observations and predictions.")
+    weight = checked_weights(weights, len(truth))
+
+    def average(values: np.ndarray) -> float:
+        return float(np.average(values, weights=weight))
+
+    error = estimate - truth
+    mean, mse = average(truth), average(error**2)
+    return {
+        "r2": 1 - mse / average((truth - mean) ** 2) if np.ptp(truth) > 0 else None,
+        "rmse": mse**0.5,
+        "rrmse": 100 * mse**0.5 / mean if mean > 0 and truth.min() >= 0 else None,
+        "mae": average(np.abs(error)),
+        "bias": average(error),
+        "n": len(truth),
+    }
+
+
+def checked_weights(weights: ArrayLike | None, plots: int) -> np.ndarray:
+    """One positive weight for each plot: all equal if none are given."""
+    weight = np.ones(plots) if weights is None else np.asarray(weights, dtype=float)
+    if weight.shape != (plots,):
+        raise InputError(f"There are {weight.size} weights for {plots} plots.")
+    unusable = weight[~(np.isfinite(weight) & (weight > 0))]
+    if unusable.size:
+        raise InputError(f"Every plot's weight must be a number above 0, but one is {unusable[0]}.")
+    return weight

@@ -1,0 +1,43 @@
+"""The user's own settings for a library's model."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from gee_forest.errors import InputError, suggestion
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
+
+_BY_POSITION = "it names features by position, which selection changes"
+_SPLITS_GROUPS = "early stopping would set plots aside without regard to their groups"
+REFUSED = {
+    "random_state": "set [model] seed instead",
+    "n_jobs": "folds already run in parallel",
+    "missing": "plots with missing values are never trained on",
+    "monotonic_cst": _BY_POSITION,
+    "monotone_constraints": _BY_POSITION,
+    "interaction_constraints": _BY_POSITION,
+    "feature_types": _BY_POSITION,
+    "feature_weights": _BY_POSITION,
+    "n_iter_no_change": _SPLITS_GROUPS,
+    "early_stopping_rounds": _SPLITS_GROUPS,
+}
+
+
+def with_parameters(model: "BaseEstimator", parameters: Mapping[str, object]) -> "BaseEstimator":
+    """`model` with the parameters set. Names are checked, as XGBoost would ignore a wrong one."""
+    known = [name for name in model.get_params(deep=False) if name not in REFUSED]
+    for name in parameters:
+        if name in REFUSED:
+            raise InputError(f"[model] parameters cannot set '{name}': {REFUSED[name]}.")
+        if name not in known:
+            raise InputError(
+                f"[model] parameters: {type(model).__name__} has no parameter '{name}'. "
+                + suggestion(name, known)
+            )
+    trees = parameters.get("n_estimators", 1)
+    if type(trees) is not int or trees < 1:
+        raise InputError(
+            f"[model] parameters: n_estimators must be a whole number from 1, not {trees!r}."
+        )
+    return model.set_params(**parameters)

@@ -1,0 +1,29 @@
+"""The default selection, which drops features only where that clearly helps."""
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from gee_forest.models.tuning import cautious_choice
+from gee_forest.selection.top_k import TopKSelector
+
+SIZE_DIVISOR = 3
+
+
+class CautiousSelector(TopKSelector):
+    """Keeps every feature, unless the top third, ninth and so on predict clearly better.
+
+    It takes the parameters of `TopKSelector`, and has the same attributes.
+    """
+
+    def _sizes(self, features: int) -> list[int]:
+        sizes = [features]
+        while (smaller := round(sizes[0] / SIZE_DIVISOR)) >= 2:
+            sizes.insert(0, smaller)
+        return sizes
+
+    def _choose(self, losses: np.ndarray, group: np.ndarray) -> int:
+        return cautious_choice(losses, default=len(losses) - 1, group=group)
+
+    def _scores_out_of_bag(self, model: BaseEstimator, group: np.ndarray) -> bool:
+        # Out-of-bag plots helped to rank the features, which flatters small sets even of noise.
+        return False

@@ -1,0 +1,65 @@
+"""Reasons that plots cannot train a model, found before any is fitted."""
+
+import numpy as np
+import pandas as pd
+
+from gee_forest.errors import InputError, listing
+
+FEWEST_PLOTS = 10
+# Trees work in single precision. Values near its limit are a raster's nodata, never measurements.
+LARGEST_VALUE = 1e30
+
+
+def check_plots(features: pd.DataFrame, target: pd.Series) -> None:
+    if not features.index.equals(target.index):
+        raise InputError("The features and the target must list the same plots in the same order.")
+    if len(target) < FEWEST_PLOTS:
+        raise InputError(
+            f"A model needs {FEWEST_PLOTS} or more usable plots, but there are {len(target)}."
+        )
+    _check_target(target)
+    _check_features(features)
+
+
+def _check_target(target: pd.Series) -> None:
+    subject = "The target" if target.name is None else f"The target '{target.name}'"
+    _check_numbers(target, subject)
+    if target.nunique() == 1:
+        raise InputError(
+            f"{subject} is {float(target.iloc[0]):g} at every plot, so there is nothing to predict."
+        )
+
+
+def _check_features(features: pd.DataFrame) -> None:
+    names = features.columns
+    if names.empty:
+        raise InputError("There are no features to predict from.")
+    if unnamed := [name for name in names if not isinstance(name, str)]:
+        raise InputError(f"Features need names of text, unlike {listing(unnamed)}.")
+    if names.has_duplicates:
+        repeated = listing(names[names.duplicated()].unique())
+        raise InputError(f"Several features have the same name: {repeated}. Rename them.")
+    for name in names:
+        _check_numbers(features[name], f"The feature '{name}'")
+    if (features.nunique() == 1).all():
+        raise InputError(
+            f"No feature varies between the plots ({listing(names)}), so none can predict. "
+            "Check the plots' coordinates and the features' sources."
+        )
+
+
+def _check_numbers(column: pd.Series, subject: str) -> None:
+    if not pd.api.types.is_numeric_dtype(column):
+        raise InputError(f"{subject} must hold numbers, not {column.dtype} values.")
+    values = column.to_numpy(dtype=float, na_value=np.nan)
+    unusable = values[~(np.abs(values) < LARGEST_VALUE)]
+    if unusable.size:
+        raise InputError(
+            f"{subject} is {unusable[0]:g} at {unusable.size} of {len(values)} plots. "
+            "If that marks missing data, declare it as nodata or leave the cells empty."
+        )
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**32:
+        raise InputError(f"[model] seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")
