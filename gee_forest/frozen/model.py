@@ -1,0 +1,108 @@
+"""A fitted model as plain data: it predicts, and is saved and loaded, without its library."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, fields
+from math import isfinite
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gee_forest.errors import InputError, listing
+from gee_forest.frozen.archive import read_archive, write_archive
+from gee_forest.frozen.forms import Form
+from gee_forest.frozen.tables import as_float32, stack_by_name, stack_by_position
+
+ROWS_PER_THREAD = 4096
+
+
+@dataclass(frozen=True)
+class FrozenModel:
+    """A form, the names of the features that it reads, and what its answer means.
+
+    Predictions below `minimum` are raised to it. `recipe` and `training` are any JSON, kept for
+    the caller. A model fitted without names also takes a bare array: that has `array_width`
+    columns, and `array_columns` says which of them the features are.
+    """
+
+    form: Form
+    features: tuple[str, ...]
+    target: str | None = None
+    unit: str | None = None
+    minimum: float | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+    array_width: int | None = None
+    array_columns: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", tuple(self.features))
+        count = len(self.features)
+        if count < (needed := max(self.form.width, 1)):
+            raise InputError(f"The model reads {needed} features, but names {count}.")
+        if doubled := [name for name, uses in Counter(self.features).items() if uses > 1]:
+            raise InputError(f"The model has more than one feature named {listing(doubled)}.")
+        if self.minimum is not None and not isfinite(self.minimum):
+            raise InputError(f"The model's minimum is {self.minimum}, but must be finite.")
+        if self.array_width is not None and not (
+            len(self.array_columns) == count
+            and all(0 <= column < self.array_width for column in self.array_columns)
+        ):
+            raise InputError("The model's column positions do not match its features.")
+
+    def predict(self, table: Any) -> np.ndarray:
+        """A float64 for each row of a DataFrame or a mapping of columns, using all cores.
+
+        Columns are matched by name. A row in which a feature is NaN or infinite gets NaN.
+        """
+        stack = self._stack(table)
+        if stack.shape[1] < 2 * ROWS_PER_THREAD:
+            return self.predict_pixels(stack)
+        from joblib import cpu_count  # Slow to import, and aware of a container's limits.
+
+        threads = min(cpu_count(), stack.shape[1] // ROWS_PER_THREAD)
+        with ThreadPoolExecutor(threads) as pool:
+            parts = pool.map(self.predict_pixels, np.array_split(stack, threads, axis=1))
+            return np.concatenate(list(parts))
+
+    def predict_pixels(self, stack: np.ndarray) -> np.ndarray:
+        """What `predict` gives, for an array with one row per feature, on the calling thread.
+
+        The work releases the GIL, and no pixel's result depends on the others.
+        """
+        stack = as_float32(stack)
+        if stack.ndim != 2 or len(stack) != len(self.features):
+            raise InputError(
+                f"The model needs an array of shape ({len(self.features)}, pixels), "
+                f"not {stack.shape}."
+            )
+        usable = np.isfinite(stack).all(axis=0)
+        predictions = np.full(len(usable), np.nan)
+        if usable.any():
+            predictions[usable] = self.form.predict(stack.compress(usable, axis=1))
+        return predictions if self.minimum is None else np.maximum(predictions, self.minimum)
+
+    def save(self, path: str | Path) -> None:
+        """Write a model file. The same model always gives the same bytes."""
+        write_archive(Path(path), {part.name: getattr(self, part.name) for part in fields(self)})
+
+    def _stack(self, table: Any) -> np.ndarray:
+        if hasattr(table, "keys") and not self._is_numbered(table):
+            return stack_by_name(table, self.features)
+        if self.array_width is None:
+            raise InputError(
+                "The model matches features by name, and a bare array has none. Pass a "
+                f"DataFrame or a mapping with the columns {listing(self.features)}."
+            )
+        return stack_by_position(table, self.features, self.array_columns, self.array_width)
+
+    def _is_numbered(self, table: Any) -> bool:
+        """Whether a DataFrame merely wraps the bare array that this model takes."""
+        labels = list(getattr(table, "columns", []))
+        return len(labels) == self.array_width and labels == list(range(len(labels)))
+
+
+def load_model(path: str | Path) -> FrozenModel:
+    """Read a model file. Nothing in it is executed, and all of it is checked."""
+    return read_archive(Path(path), FrozenModel)

@@ -1,0 +1,101 @@
+"""The form of forests and boosted trees."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import isfinite
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from gee_forest.errors import InputError
+
+if TYPE_CHECKING:
+    from gee_forest.frozen.tree_plan import TreePlan
+
+LEAF = -1
+MAX_NODES = 2**26
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """Binary trees that predict `(offset + the sum of one leaf per tree) / divisor`.
+
+    Nodes are listed tree after tree, depth first: a split, its left subtree, its right subtree.
+    That order fixes the shape of every tree, so there are no pointers that could be wrong.
+    At a split, `feature` (int32) is a position in the model's features and `value` (float64) is
+    a float32 threshold: a pixel goes left if its feature is at most that. At a leaf, `feature`
+    is `LEAF` and `value` is what the leaf adds.
+    """
+
+    kind: ClassVar[str] = "trees"
+
+    feature: np.ndarray
+    value: np.ndarray
+    offset: float = 0.0
+    divisor: float = 1.0
+
+    def __post_init__(self) -> None:
+        # Private, read-only copies keep what was checked true.
+        object.__setattr__(self, "feature", _sealed(self.feature, np.int32))
+        object.__setattr__(self, "value", _sealed(self.value, np.float64))
+        self._check_shape()
+        self._check_numbers()
+
+    @property
+    def width(self) -> int:
+        return int(self.feature.max()) + 1
+
+    def roots(self) -> np.ndarray:
+        """The first node of each tree."""
+        owed = self._owed()
+        return np.flatnonzero(np.diff(np.minimum.accumulate(owed[:-1]), prepend=1))
+
+    def right_children(self) -> np.ndarray:
+        """Each split's right child; its left child is the next node. Meaningless at leaves."""
+        # The right child is the first later node at which as many subtrees are owed.
+        order = np.argsort(self._owed()[:-1], kind="stable")
+        right = np.zeros_like(order)
+        right[order[:-1]] = order[1:]
+        return right
+
+    def predict(self, stack: np.ndarray) -> np.ndarray:
+        return self._plan.sum_leaves(stack, self.offset) / self.divisor
+
+    @cached_property
+    def _plan(self) -> "TreePlan":
+        from gee_forest.frozen.tree_plan import TreePlan  # Reading a model needs no numba.
+
+        feature, value = self.feature, self.value
+        return TreePlan(feature, value, self.roots(), self.right_children())
+
+    def _owed(self) -> np.ndarray:
+        """Splits minus leaves before each node, and at the end. A finished tree sets a new low."""
+        return np.concatenate([[0], np.cumsum(np.where(self.feature == LEAF, -1, 1))])
+
+    def _check_shape(self) -> None:
+        if not 0 < len(self.feature) <= MAX_NODES:
+            raise InputError(f"Trees need 1 to {MAX_NODES:,} nodes, not {len(self.feature):,}.")
+        if len(self.value) != len(self.feature) or self.feature.min() < LEAF:
+            raise InputError("Each node of a tree needs one feature number and one value.")
+        owed = self._owed()
+        if owed[-1] >= owed[:-1].min():
+            raise InputError("The last tree lacks some of its leaves.")
+
+    def _check_numbers(self) -> None:
+        is_leaf = self.feature == LEAF
+        thresholds = self.value[~is_leaf]
+        with np.errstate(over="ignore", invalid="ignore"):
+            if (thresholds.astype(np.float32) != thresholds).any():
+                raise InputError("A threshold of a tree is not a float32 number.")
+        if not (np.isfinite(self.value[is_leaf]).all() and isfinite(self.offset)):
+            raise InputError("A leaf or the offset of the trees is not a finite number.")
+        if not (isfinite(self.divisor) and self.divisor > 0):
+            raise InputError(f"The divisor of the trees is {self.divisor}, but must be positive.")
+
+
+def _sealed(array: np.ndarray, dtype: type) -> np.ndarray:
+    if not isinstance(array, np.ndarray) or array.ndim != 1 or array.dtype != dtype:
+        raise InputError(f"The nodes of trees need a flat array of {dtype.__name__}.")
+    copy = array.copy()
+    copy.flags.writeable = False
+    return copy
