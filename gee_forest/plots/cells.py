@@ -1,0 +1,85 @@
+"""Single cells, whatever format they came from."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from datetime import datetime, time
+from typing import NamedTuple
+
+import numpy as np
+
+from gee_forest.errors import InputError
+
+# A float is a number that the file stored as one, so its spelling is never in doubt.
+Cell = str | float
+
+# Words the error for the cell at a position in a column, given what is wrong with it.
+Fault = Callable[[int, str], InputError]
+
+MISSING_WORDS = frozenset(
+    {"", "na", "n/a", "n.a.", "n.a", "<na>", "nan", "-nan", "null", "<null>", "none", "\\n"}
+    | {"nd", "n.d.", "nodata", "no data", "missing", "k.a.", "无", "缺", "缺失", "缺测"}
+    | {"-", "--", "---", "–", "—", "——", ".", "?", "/"}
+    | {"#n/a", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+
+_INVISIBLE = re.compile("[\0\x1a\u200b\u200e\u200f\ufeff]")
+_NUMERIC = re.compile(r"\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*")
+
+
+class Row(NamedTuple):
+    """A row that is not blank, and its number as the user's editor shows it."""
+
+    line: int
+    cells: list[Cell]
+
+    @property
+    def filled(self) -> list[str]:
+        return [text for text in map(cell_text, self.cells) if text]
+
+
+def to_cell(value: object) -> Cell:
+    """A cell from a value of any type that a workbook or a layer can store."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float):
+        return "" if math.isnan(value) else float(value)
+    if isinstance(value, np.float32):
+        return to_cell(float(str(value)))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return "" if value is None else str(value)
+
+
+def as_written(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
+
+
+def cell_text(cell: Cell) -> str:
+    """The text that the user sees, so that cells that look equal are equal."""
+    text = as_written(cell)
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+    return text.strip()
+
+
+def name_key(name: Cell) -> str:
+    """What is left of a name without its letter case, character width and stray spaces."""
+    return " ".join(unicodedata.normalize("NFKC", cell_text(name)).casefold().split())
+
+
+def count_names(wanted: Iterable[str], cells: Iterable[Cell]) -> int:
+    return len(set(map(name_key, wanted)) & set(map(name_key, cells)))
+
+
+def is_missing(cell: Cell) -> bool:
+    return name_key(cell) in MISSING_WORDS
+
+
+def looks_numeric(cell: Cell) -> bool:
+    return not isinstance(cell, str) or bool(_NUMERIC.fullmatch(cell))
+
+
+def is_word(cell: Cell) -> bool:
+    return not looks_numeric(cell) and not is_missing(cell)

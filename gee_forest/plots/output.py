@@ -1,0 +1,53 @@
+"""CSV files that are safe to open in a spreadsheet, and that we can read back exactly."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import pandas as pd
+
+from gee_forest.files import atomic
+
+# Spreadsheets run text that starts like this, unless an apostrophe comes first. Text with
+# apostrophes of its own in front gets one more, so that reading can always take one off.
+_FORMULA = re.compile(r"['\s]*[-=+@]")
+_HARMLESS = re.compile(r"\s*(-+|[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?)\s*")
+
+
+def write_csv(frame: pd.DataFrame, path: Path) -> None:
+    """Write a frame without its index. NaN is an empty cell."""
+    safe = frame.rename(columns=_protect)
+    for position, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            safe.isetitem(position, frame.iloc[:, position].astype(object).map(_protect))
+    text = safe.to_csv(index=False, lineterminator="\r\n")
+    with atomic(path) as scratch:
+        # Excel needs the byte-order mark to see UTF-8; other programs are better off without.
+        scratch.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+
+
+def read_written_csv(path: Path, *, text_columns: Collection[str]) -> pd.DataFrame:
+    """Read a file from `write_csv`. An empty cell is "" in `text_columns` and NaN elsewhere."""
+    frame = pd.read_csv(
+        path,
+        encoding="utf-8-sig",
+        converters={_protect(name): _restore for name in text_columns},
+        keep_default_na=False,
+        na_values=[""],
+        float_precision="round_trip",
+        skip_blank_lines=False,
+        low_memory=False,
+    ).rename(columns=_restore)
+    for name in frame.columns.intersection(list(text_columns)):
+        frame[name] = frame[name].fillna("").astype(str)
+    return frame
+
+
+def _protect(value: object) -> object:
+    if isinstance(value, str) and _FORMULA.match(value) and not _HARMLESS.fullmatch(value):
+        return f"'{value}"
+    return value
+
+
+def _restore(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

@@ -1,0 +1,192 @@
+"""Field plots from a file: one row for each, with a status that says whether it can be used."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from gee_forest.errors import InputError, listing
+from gee_forest.plots import status
+from gee_forest.plots.cells import is_missing, is_word, looks_numeric, name_key
+from gee_forest.plots.columns import select_predictors
+from gee_forest.plots.coordinates import coordinate_columns, parse_crs, read_geometry
+from gee_forest.plots.dates import read_dates
+from gee_forest.plots.table import Table, read_table
+
+if TYPE_CHECKING:
+    from geopandas import GeoSeries
+    from pyproj import CRS
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Plots:
+    """Every member has one row per plot, in the file's order, and the file's column name."""
+
+    ids: pd.Series
+    target: pd.Series
+    dates: pd.Series | None
+    cluster: pd.Series | None
+    stratum: pd.Series | None
+    weight: pd.Series | None
+    predictors: pd.DataFrame
+    geometry: GeoSeries | None
+    status: pd.Series
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+def read_plots(
+    path: Path | str,
+    *,
+    target: str,
+    id: str | None = None,
+    date: str | None = None,
+    x: str | None = None,
+    y: str | None = None,
+    crs: str | int | None = None,
+    predictors: Sequence[str] = (),
+    cluster: str | None = None,
+    stratum: str | None = None,
+    weight: str | None = None,
+    sheet: str | None = None,
+    layer: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+    need_location: bool,
+) -> Plots:
+    """Read a plot file. The keywords are the keys of `[plots]` and `[design]` in a study.
+
+    Without `need_location`, a plot is usable without coordinates, and so is a whole file.
+    """
+    roles = [name for name in (target, id, date, x, y, cluster, stratum, weight) if name]
+    wanted = [*roles, *predictors]
+    table = read_table(
+        path, wanted=wanted, sheet=sheet, layer=layer, encoding=encoding, decimal=decimal
+    )
+    taken = [table.find(name) for name in roles]
+    known_crs = None if crs is None else parse_crs(crs)
+    pair = coordinate_columns(table, x, y, known_crs)
+    plots = Plots(
+        ids=table.text(id) if id else pd.Series(range(1, len(table) + 1), name="id").astype(str),
+        target=_target(table, target),
+        dates=read_dates(table, date, date_order) if date else None,
+        cluster=_labels(table, cluster) if cluster else None,
+        stratum=_labels(table, stratum) if stratum else None,
+        weight=_numbers(table, weight) if weight else None,
+        predictors=_predictors(table, predictors, target, [*taken, *(pair or ())]),
+        geometry=_geometry(table, pair, known_crs, need_location),
+        status=pd.Series(status.OK, index=range(len(table)), name="status"),
+    )
+    plots = replace(plots, status=_statuses(plots, need_location))
+    _require_complete(plots, table)
+    return plots
+
+
+def _numbers(table: Table, name: str) -> pd.Series:
+    values = pd.Series(table.numbers(name), name=table.find(name))
+    if values.isna().all():
+        raise InputError(
+            f"The column '{values.name}' of {table.path.name} has no values. Fill it in or name "
+            "another. If it holds formulas, open and save the file in a spreadsheet program."
+        )
+    return values
+
+
+def _target(table: Table, name: str) -> pd.Series:
+    cells = table.column(name)
+    if not any(map(looks_numeric, cells)):
+        labels = table.text(name)[list(map(is_word, cells))]
+        # "12 m3" is a mistyped number, which gets the message for those.
+        if not labels.empty and not labels.str.match(r"[<>~]?\d").all():
+            raise InputError(
+                f"The target '{labels.name}' holds text ({listing(labels.unique(), 4)}), and "
+                "class maps are not available in this version. Set target to a column of numbers."
+            )
+    return _numbers(table, name)
+
+
+def _labels(table: Table, name: str) -> pd.Series:
+    """Names of groups, with "" for a missing one."""
+    labels = table.text(name)
+    distinct = labels.drop_duplicates()
+    # Among names, "NA" may be one more; among numbers it is a gap.
+    if any(map(looks_numeric, distinct)) and not any(map(is_word, distinct)):
+        gaps = [label for label in distinct if is_missing(label) or label == "-9999"]
+        labels = labels.mask(labels.isin(gaps), "")
+    spellings: dict[str, str] = {}
+    for row, label in labels.drop_duplicates().items():
+        first = spellings.setdefault(name_key(label).removesuffix(".0").rstrip("."), label)
+        if first and first != label:
+            raise table.fault(name)(
+                row, f"is nearly '{first}'. Spell them alike, or tell the two groups apart clearly."
+            )
+    return labels
+
+
+def _predictors(
+    table: Table, entries: Sequence[str], target: str, taken: list[str]
+) -> pd.DataFrame:
+    names = select_predictors(table, entries, taken)
+    if table.find(target) in names:
+        raise InputError(f"The target '{target}' cannot predict itself. Remove it from predictors.")
+    return pd.DataFrame({name: _numbers(table, name) for name in names}, index=range(len(table)))
+
+
+def _geometry(
+    table: Table, pair: tuple[str, str] | None, crs: CRS | None, need_location: bool
+) -> GeoSeries | None:
+    try:
+        return read_geometry(table, pair, crs)
+    except InputError as error:
+        if need_location:
+            raise
+        if pair or table.geometry is not None:
+            logger.warning("The plots' locations are not used. %s", error)
+        return None
+
+
+def _statuses(plots: Plots, need_location: bool) -> pd.Series:
+    """Each plot's status. Of several reasons, the last one here is given."""
+    result = plots.status.mask(plots.predictors.isna().any(axis=1), status.MISSING_PREDICTOR)
+    if need_location and plots.geometry is not None:
+        result[plots.geometry.isna()] = status.NO_COORDINATES
+    result[plots.target.isna()] = status.NO_TARGET
+    result[_repeated(plots)] = status.REPEATED
+    return result
+
+
+def _repeated(plots: Plots) -> np.ndarray:
+    """Later copies of a row, and all rows of an id and date whose values disagree."""
+    keys = pd.concat([plots.ids, plots.dates], axis=1, ignore_index=True)
+    shared = keys.duplicated(keep=False) & (plots.ids != "")
+    if not shared.any():
+        return shared.to_numpy()
+    shapes = None if plots.geometry is None else plots.geometry.to_wkb()
+    values = [plots.target, plots.cluster, plots.stratum, plots.weight, plots.predictors, shapes]
+    is_copy = pd.concat([keys, *values], axis=1, ignore_index=True).duplicated()
+    versions = (~is_copy).groupby([keys[column] for column in keys]).transform("sum")
+    return (shared & (is_copy | (versions > 1))).to_numpy()
+
+
+def _require_complete(plots: Plots, table: Table) -> None:
+    """A usable plot needs its id and its place in the design: no default would be right."""
+    usable = plots.status == status.OK
+    for key, labels in (("id", plots.ids), ("cluster", plots.cluster), ("stratum", plots.stratum)):
+        if labels is not None and (gaps := usable & (labels == "")).any():
+            raise table.fault(labels.name)(
+                gaps.idxmax(), f"gives this plot no {key}. Fill it in, or delete the row."
+            )
+    if plots.weight is not None and (wrong := usable & ~(plots.weight > 0)).any():
+        raise table.fault(plots.weight.name)(
+            wrong.idxmax(), "is not a weight. Give every plot a weight above zero."
+        )

@@ -1,0 +1,10 @@
+"""Why a plot is used or not. Every input plot has exactly one of these."""
+
+OK = "ok"
+NO_TARGET = "no target"
+NO_COORDINATES = "no coordinates"
+REPEATED = "repeated id and date"
+MISSING_PREDICTOR = "missing predictor"
+OUTSIDE_REGION = "outside the region"
+MASKED_OUT = "masked out"
+MASKED_PIXEL = "masked pixel"
