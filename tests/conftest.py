@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.standin.server import StandIn
+
 OFFLINE = Path(__file__).parent / "offline"
 DATA = Path(os.environ.get("GEE_FOREST_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -26,3 +28,18 @@ def data():
     if not DATA.is_dir():
         pytest.skip("the public data sets are absent; point GEE_FOREST_TEST_DATA at them")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def earth_engine_server():
+    """The stand-in for Earth Engine, for fixtures that outlive one test."""
+    with StandIn() as server:
+        yield server
+
+
+@pytest.fixture
+def earth_engine(earth_engine_server):
+    """The stand-in for Earth Engine, with an empty log and no faults."""
+    earth_engine_server.reset()
+    yield earth_engine_server
+    earth_engine_server.reset()

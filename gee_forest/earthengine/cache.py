@@ -1,0 +1,70 @@
+"""What has been fetched, kept per feature in files that are never edited."""
+
+import hashlib
+import io
+import logging
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gee_forest.files import atomic, fingerprint
+from gee_forest.grid import Tile
+
+logger = logging.getLogger(__name__)
+
+# Raise this when a change to the translation or the files makes earlier entries wrong.
+CACHE_VERSION = 1
+SAMPLE = np.dtype([("pixel", "<i8", 2), ("value", "<f4")])
+DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+class FeatureCache:
+    """One feature's blocks and sampled pixels, in the rows and columns of one lattice."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def has_block(self, block: Tile) -> bool:
+        return self._block_path(block).exists()
+
+    def block(self, block: Tile) -> NDArray[np.float32] | None:
+        return load_array(self._block_path(block))
+
+    def save_block(self, block: Tile, values: NDArray[np.float32]) -> None:
+        save_array(self._block_path(block), values)
+
+    def samples(self) -> NDArray:
+        """Every pixel sampled so far, as records of type `SAMPLE`."""
+        batches = map(load_array, sorted((self._folder / "samples").glob("[!.]*.npy")))
+        return np.concatenate([np.empty(0, SAMPLE), *(b for b in batches if b is not None)])
+
+    def save_samples(self, pixels: NDArray[np.int64], values: NDArray[np.float32]) -> None:
+        batch = np.empty(len(pixels), SAMPLE)
+        batch["pixel"], batch["value"] = pixels, values
+        save_array(self._folder / "samples" / f"{fingerprint(pixels.tolist())}.npy", batch)
+
+    def _block_path(self, block: Tile) -> Path:
+        return self._folder / "blocks" / f"{block.row}_{block.col}.npy"
+
+
+def save_array(path: Path, array: NDArray) -> None:
+    """Write a NumPy file followed by its checksum."""
+    content = io.BytesIO()
+    np.save(content, array)
+    with atomic(path) as scratch:
+        scratch.write_bytes(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
+
+
+def load_array(path: Path) -> NDArray | None:
+    """The saved array, or None if it is absent. A damaged file is removed, and so absent."""
+    try:
+        stored = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    content, digest = stored[:-DIGEST_BYTES], stored[-DIGEST_BYTES:]
+    if hashlib.sha256(content).digest() == digest:
+        return np.load(io.BytesIO(content))
+    logger.warning("The cache file %s is damaged and will be fetched again.", path)
+    path.unlink(missing_ok=True)
+    return None

@@ -1,0 +1,46 @@
+"""What must hold before quota is spent on a study's pixels."""
+
+import logging
+from collections.abc import Callable
+
+from pyproj import Geod, Transformer
+
+from gee_forest.errors import InputError, listing
+from gee_forest.features.expression import Scenes
+from gee_forest.grid import Grid
+
+logger = logging.getLogger(__name__)
+
+WGS84_UTM_CODES = {*range(32601, 32661), *range(32701, 32761)}
+# Half a Sentinel-2 pixel.
+MAX_SHIFT_M = 5.0
+
+
+def check_scenes(scenes: Scenes, found: int, usable: int) -> None:
+    """`usable` counts the scenes that have their linked bands. The others are wholly masked."""
+    which = f"of {listing(scenes.collections)} from {scenes.start} to {scenes.end}"
+    if found == 0:
+        raise InputError(
+            f"No scene {which} covers the study area. Widen start and end under [[imagery]], "
+            "and check the coordinates and CRS of the plots and the region."
+        )
+    remedy = 'Set cloud_mask = "scl" under [[imagery]] to use them.'
+    if usable == 0:
+        raise InputError(f"None of the {found} scenes {which} has a Cloud Score+ image. {remedy}")
+    if usable < found:
+        left_out = f"{found - usable} of the {found} scenes {which}"
+        logger.warning("Left out for lack of a Cloud Score+ image: %s. %s", left_out, remedy)
+
+
+def check_placement(grid: Grid, locate: Callable[[float, float], tuple[float, float]]) -> None:
+    """The service may read a CRS with other axes or another datum, which would shift the map."""
+    if grid.crs.to_epsg(min_confidence=100) in WGS84_UTM_CODES:
+        return
+    x, y = map(float, grid.to_world(grid.height / 2, grid.width / 2))
+    ours = Transformer.from_crs(grid.crs, 4326, always_xy=True).transform(x, y)
+    shift_m = Geod(ellps="WGS84").inv(*ours, *locate(x, y))[2]
+    if not shift_m <= MAX_SHIFT_M:
+        raise InputError(
+            f"Earth Engine places the CRS '{grid.crs.name}' {shift_m:,.0f} m from where it "
+            "should be, so imagery and plots would not line up. Use a WGS 84 UTM zone for the grid."
+        )

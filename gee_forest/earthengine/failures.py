@@ -1,0 +1,91 @@
+"""Turns the client's exceptions into errors that name a remedy."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import ee
+from google.auth.exceptions import GoogleAuthError, TransportError
+from googleapiclient import errors as http
+
+from gee_forest.earthengine.credentials import HOW_TO_SIGN_IN
+from gee_forest.errors import EarthEngineError, GeeForestError, InputError
+
+RESUME = "Run the command again later: it resumes from what has arrived."
+SIGN_IN_REFUSED = f"Your Earth Engine sign-in has expired or was refused. {HOW_TO_SIGN_IN}"
+
+TOO_LARGE = re.compile(
+    "memory limit exceeded|memory capacity exceeded|out of memory|computation timed out"
+    "|deadline exceeded|total request size|computation is too large|payload size exceeds",
+    re.IGNORECASE,
+)
+# The service's words, and what the user can do about them. The first match counts.
+REMEDIES = {
+    "not registered to use Earth Engine|not signed up for Earth Engine": (
+        "The project is not registered for Earth Engine. Register it at "
+        "https://console.cloud.google.com/earth-engine, or name another under [earthengine]."
+    ),
+    "API has not been used in project|API .*is disabled": (
+        "The Earth Engine API is not enabled in the project. Enable it at "
+        "https://console.cloud.google.com/apis/library/earthengine.googleapis.com."
+    ),
+    "no project found|project .*(not found|has been deleted)": (
+        "Earth Engine does not know the project. Set project under [earthengine] to the ID of "
+        "your Google Cloud project."
+    ),
+    "insufficient authentication scopes|invalid authentication credentials": SIGN_IN_REFUSED,
+    "does not have required permission|permission .*denied": (
+        "This account may not use the project. Check project under [earthengine], and have its "
+        "owner grant the roles roles/serviceusage.serviceUsageConsumer and "
+        "roles/earthengine.writer."
+    ),
+    "CRS .*could not be parsed": (
+        "Earth Engine does not know the CRS of the study's grid. Use a WGS 84 UTM zone."
+    ),
+}
+
+
+class TooLargeError(EarthEngineError):
+    """A smaller request may succeed."""
+
+
+@contextmanager
+def explained_failures() -> Iterator[None]:
+    """The client has already retried whatever fault might pass."""
+    try:
+        yield
+    except ee.EEException as error:
+        raise _explain(str(error), getattr(error.__context__, "status_code", None)) from error
+    except http.HttpError as error:
+        raise _explain(error.reason, error.status_code) from error
+    except (ConnectionError, TransportError, http.Error) as error:
+        raise EarthEngineError(
+            f"Earth Engine could not be reached ({error}). Check the network, and set "
+            f"HTTPS_PROXY if you need a proxy. {RESUME}"
+        ) from error
+    except GoogleAuthError as error:
+        # Neither quoted nor chained: it holds the token server's whole reply.
+        if error.retryable:
+            raise EarthEngineError(f"Google's sign-in service failed. {RESUME}") from None
+        raise InputError(SIGN_IN_REFUSED) from None
+
+
+def _explain(message: str, status: int | None) -> GeeForestError:
+    said = f"Earth Engine said: {message}"
+    if TOO_LARGE.search(message):
+        return TooLargeError(
+            f"Even the smallest request is too much for Earth Engine. Shorten the period, or try "
+            f"again later. {said}"
+        )
+    for words, remedy in REMEDIES.items():
+        if re.search(words, message, re.IGNORECASE):
+            return InputError(f"{remedy} {said}")
+    if status == 401:
+        return InputError(SIGN_IN_REFUSED)
+    if status == 429:
+        return EarthEngineError(
+            f"The project is over a quota. Lower workers under [earthengine]. {RESUME} {said}"
+        )
+    if status is not None and status >= 500:
+        return EarthEngineError(f"Earth Engine failed. {RESUME} {said}")
+    return EarthEngineError(f"Earth Engine refused a request. {said}")

@@ -1,0 +1,49 @@
+"""Signing in. The client keeps one sign-in for the whole process."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from unittest.mock import patch
+
+import ee
+
+from gee_forest.earthengine.connection import Connection
+from gee_forest.earthengine.credentials import find_credentials
+from gee_forest.earthengine.failures import explained_failures
+from gee_forest.earthengine.transport import Transport
+from gee_forest.errors import InputError
+
+_lock = threading.Lock()
+# The connection that is signed in, if any, and the transport that it gave the client.
+_current: dict[Connection, Transport] = {}
+
+
+@contextmanager
+def signed_in(connection: Connection) -> Iterator[None]:
+    """A block in which `ee` may be used, and whose failures name a remedy."""
+    try:
+        with explained_failures():
+            with _lock:
+                if not _is_current(connection):
+                    _sign_in(connection)
+            yield
+    except InputError:
+        # In a notebook the user may now sign in anew, so read the credentials again next time.
+        _current.clear()
+        raise
+
+
+def _is_current(connection: Connection) -> bool:
+    # The user's own code may have initialised or reset the client since.
+    transport = _current.get(connection)
+    return transport is not None and transport is ee.data._get_state().http_transport
+
+
+def _sign_in(connection: Connection) -> None:
+    _current.clear()
+    credentials, project = find_credentials(connection)
+    transport = Transport(use_proxy=not connection.is_loopback)
+    # The client would fetch a list of deprecated assets from another host, with no deadline.
+    with patch.object(ee.deprecation, "InitializeDeprecatedAssets"):
+        ee.Initialize(credentials, connection.address, http_transport=transport, project=project)
+    _current[connection] = transport

@@ -1,0 +1,101 @@
+"""Evaluates the serialised graph, checking every call against the client's own signatures."""
+
+import json
+from functools import cache
+from importlib.util import find_spec
+from inspect import signature
+from pathlib import Path
+
+from tests.standin.values import Refusal
+
+IMPLEMENTATIONS = {}
+
+
+def algorithm(name):
+    """Register a function. Its parameters are the arguments that the stand-in supports."""
+
+    def register(function):
+        IMPLEMENTATIONS[name] = function
+        return function
+
+    return register
+
+
+@cache
+def client_file(name):
+    path = Path(find_spec("ee").origin).parent / "tests" / name
+    if not path.exists():
+        raise FileNotFoundError(f"earthengine-api no longer ships {name}, which the stand-in needs")
+    return path.read_text(encoding="utf-8")
+
+
+@cache
+def _signatures():
+    listed = json.loads(client_file("algorithms.json"))["algorithms"]
+    return {
+        entry["name"].removeprefix("algorithms/"): {
+            argument["argumentName"]: argument for argument in entry.get("arguments", [])
+        }
+        for entry in listed
+    }
+
+
+@cache
+def _supported(name):
+    return set(signature(IMPLEMENTATIONS[name]).parameters)
+
+
+class Interpreter:
+    def __init__(self, expression, server):
+        self.expression, self.server = expression, server
+
+    def result(self):
+        return self._reference(self.expression["result"], {}, {})
+
+    def _reference(self, key, variables, memo):
+        if key not in memo:
+            memo[key] = self._evaluate(self.expression["values"][key], variables, memo)
+        return memo[key]
+
+    def _evaluate(self, node, variables, memo):
+        def each(nodes):
+            return {key: self._evaluate(value, variables, memo) for key, value in nodes.items()}
+
+        match node:
+            case {"constantValue": value}:
+                return value
+            case {"integerValue": digits}:
+                return int(digits)
+            case {"valueReference": key}:
+                return self._reference(key, variables, memo)
+            case {"argumentReference": name} if name in variables:
+                return variables[name]
+            case {"arrayValue": {"values": items}}:
+                return [self._evaluate(item, variables, memo) for item in items]
+            case {"dictionaryValue": {"values": items}}:
+                return each(items)
+            case {"functionDefinitionValue": {"argumentNames": names, "body": body}}:
+                return lambda *values: self._reference(
+                    body, variables | dict(zip(names, values, strict=True)), {}
+                )
+            case {"functionInvocationValue": {"functionName": name} as call}:
+                return self._call(name, each(call.get("arguments", {})))
+        raise Refusal(f"Invalid value node: {list(node)}.")
+
+    def _call(self, name, given):
+        if name not in _signatures():
+            raise Refusal(f"Unknown algorithm: {name}.")
+        if name not in IMPLEMENTATIONS:
+            raise Refusal(f"The stand-in does not implement {name}.")
+        declared, supported = _signatures()[name], _supported(name)
+        for key, value in given.items():
+            if key not in declared:
+                raise Refusal(f"{name}: Unknown argument '{key}'.")
+            if key not in supported and value is not None:
+                raise Refusal(f"The stand-in does not implement '{key}' of {name}.")
+        arguments = {"server": self.server}
+        for key, argument in declared.items():
+            if given.get(key) is None and not argument.get("optional"):
+                raise Refusal(f"{name}: Parameter '{key}' is required and may not be null.")
+            arguments[key] = argument.get("defaultValue") if given.get(key) is None else given[key]
+        return IMPLEMENTATIONS[name](**{key: arguments[key] for key in supported})

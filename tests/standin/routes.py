@@ -1,0 +1,116 @@
+"""What each route of the REST API replies, and the limits that it enforces."""
+
+import io
+import json
+
+import numpy as np
+import shapely
+
+from tests.standin import images, reducers, tables  # noqa: F401 (they register their algorithms)
+from tests.standin.interpreter import Interpreter, client_file
+from tests.standin.values import Pixels, Refusal, parse_crs
+
+MAX_PIXEL_BYTES = 50_331_648
+MAX_SIDE = 32_768
+MAX_BANDS = 1024
+MAX_ELEMENTS = 5000
+TRANSFORM_KEYS = ("scaleX", "shearX", "translateX", "shearY", "scaleY", "translateY")
+
+
+def _only(body, *keys):
+    if unknown := set(body) - {*keys, "workloadTag"}:
+        raise Refusal(f'Invalid JSON payload received. Unknown name "{unknown.pop()}".')
+
+
+def discovery(server, body):
+    document = json.loads(client_file("cloud_api_discovery_document.json").replace("v1alpha", "v1"))
+    return document | {"rootUrl": f"{server.url}/", "baseUrl": f"{server.url}/"}
+
+
+def algorithms(server, body):
+    return client_file("algorithms.json").encode()
+
+
+def token(server, body):
+    return {"access_token": server.access_token, "expires_in": 3600, "token_type": "Bearer"}
+
+
+def compute_value(server, body):
+    _only(body, "expression")
+    result = Interpreter(body["expression"], server).result()
+    if isinstance(result, list) and result and hasattr(result[0], "properties"):
+        if len(result) > MAX_ELEMENTS:
+            raise Refusal("Collection query aborted after accumulating over 5000 elements.")
+        result = {"type": "FeatureCollection", "features": [_geojson(each) for each in result]}
+    return {"result": result}
+
+
+def compute_features(server, body):
+    _only(body, "expression", "pageSize", "pageToken")
+    # Nothing promises that rows come back in the order sent.
+    features = Interpreter(body["expression"], server).result()[::-1]
+    start = int(body.get("pageToken", 0))
+    end = start + min(body.get("pageSize", server.page_size), server.page_size)
+    page = {"type": "FeatureCollection", "features": [_geojson(f) for f in features[start:end]]}
+    return page | ({"nextPageToken": str(end)} if end < len(features) else {})
+
+
+def _geojson(feature):
+    properties = dict(feature.properties)
+    return {
+        "type": "Feature",
+        "id": properties.pop("system:index"),
+        "geometry": feature.geometry and shapely.geometry.mapping(feature.geometry.to("EPSG:4326")),
+        "properties": properties,
+    }
+
+
+def compute_pixels(server, body):
+    _only(body, "expression", "fileFormat", "grid")
+    if body["fileFormat"] != "NPY":
+        raise Refusal("The stand-in sends pixels only as NPY.")
+    grid = body["grid"]
+    _only(grid, "dimensions", "affineTransform", "crsCode", "crsWkt")
+    _only(grid["affineTransform"], *TRANSFORM_KEYS)
+    crs = grid.get("crsCode") or grid["crsWkt"]
+    parse_crs(crs)
+    shape = grid["dimensions"]["height"], grid["dimensions"]["width"]
+    image = Interpreter(body["expression"], server).result()
+    _check_size(image, *shape)
+    server.spend_memory(shape[0] * shape[1] * len(image.bands))
+    transform = tuple(grid["affineTransform"].get(key, 0) for key in TRANSFORM_KEYS)
+    pixels = Pixels(crs, transform, *np.indices(shape).reshape(2, -1))
+    array = np.zeros(shape[0] * shape[1], [(band.name, band.dtype) for band in image.bands])
+    for band in image.bands:
+        values, mask = band.at(pixels)
+        # The format has no mask, so a missing value looks like any other.
+        array[band.name] = np.where(mask > 0, values, 0)
+    content = io.BytesIO()
+    np.save(content, array.reshape(shape))
+    return content.getvalue()
+
+
+def _check_size(image, height, width):
+    if not 0 < len(image.bands) <= MAX_BANDS:
+        raise Refusal(f"Number of bands ({len(image.bands)}) must be from 1 to {MAX_BANDS}.")
+    if max(height, width) > MAX_SIDE:
+        raise Refusal(f"Pixel grid dimensions must be less than or equal to {MAX_SIDE}.")
+    # Each value costs one more byte, for its mask.
+    size = height * width * sum(band.dtype.itemsize + 1 for band in image.bands)
+    if size > MAX_PIXEL_BYTES:
+        raise Refusal(
+            f"Total request size ({size} bytes) must be less than or equal to "
+            f"{MAX_PIXEL_BYTES} bytes."
+        )
+
+
+# Each route's name in the log, and its method, path and handler.
+PROJECT = "/v1/projects/(?P<project>[^/]+)"
+ROUTES = {
+    "discovery": ("GET", r"/\$discovery/rest", discovery),
+    "token": ("POST", "/token", token),
+    "algorithms": ("GET", f"{PROJECT}/algorithms", algorithms),
+    "computeValue": ("POST", f"{PROJECT}/value:compute", compute_value),
+    "computeFeatures": ("POST", f"{PROJECT}/table:computeFeatures", compute_features),
+    "computePixels": ("POST", f"{PROJECT}/image:computePixels", compute_pixels),
+}

@@ -1,0 +1,156 @@
+"""Algorithms on geometries, features and collections, and the catalogue's scenes as images."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+
+import numpy as np
+import shapely
+
+from tests.standin.images import constant_band, select
+from tests.standin.interpreter import algorithm
+from tests.standin.values import Band, Feature, Geometry, Image, Refusal, parse_crs
+from tests.standin.world import CRS
+
+INDEX = "system:index"
+
+
+def _nearest(scene, name, pixels):
+    values, west, north, size = scene.raster(name)
+    key = west, north, size, values.shape
+    if key not in pixels.located:
+        x, y = pixels.centres(CRS)
+        rows, cols = np.floor((north - y) / size), np.floor((x - west) / size)
+        inside = (rows >= 0) & (rows < values.shape[0]) & (cols >= 0) & (cols < values.shape[1])
+        flat = np.where(inside, rows * values.shape[1] + cols, 0).astype(int)
+        pixels.located[key] = flat, inside.astype(np.float32)
+    flat, mask = pixels.located[key]
+    return values.take(flat), mask
+
+
+def scene_image(scene):
+    bands = [
+        Band(name, np.dtype(dtype), partial(_nearest, scene, name))
+        for name, (dtype, _) in scene.bands.items()
+    ]
+    system = {INDEX: scene.name, "system:time_start": scene.taken.timestamp() * 1000}
+    return Image(bands, scene.properties | system, Geometry(shapely.box(*scene.footprint), CRS))
+
+
+@algorithm("ImageCollection.load")
+def load(id, server):
+    if id not in server.catalogue:
+        raise Refusal(
+            f"ImageCollection.load: ImageCollection asset '{id}' not found (does not exist or "
+            "caller does not have access)."
+        )
+    return server.catalogue[id]
+
+
+def _named(element, name):
+    return replace(element, properties=element.properties | {INDEX: name})
+
+
+@algorithm("ImageCollection.merge")
+def merge(collection1, collection2):
+    # Merging changes every name, so links by name no longer match.
+    return [
+        _named(image, f"{n}_{image.properties[INDEX]}")
+        for n, part in enumerate([collection1, collection2], 1)
+        for image in part
+    ]
+
+
+@algorithm("Image.linkCollection")
+def link_collection(input, imageCollection, linkedBands):
+    for other in imageCollection:
+        if other.properties[INDEX] == input.properties.get(INDEX):
+            return replace(input, bands=input.bands + select(other, linkedBands).bands)
+    return replace(input, bands=input.bands + [constant_band(b, 0, mask=0) for b in linkedBands])
+
+
+@algorithm("Collection")
+def collection(features):
+    return [_named(feature, str(n)) for n, feature in enumerate(features)]
+
+
+@algorithm("Collection.map")
+def map_over(collection, baseAlgorithm):
+    return [_named(baseAlgorithm(each), each.properties[INDEX]) for each in collection]
+
+
+@algorithm("Collection.filter")
+def keep(collection, filter):
+    return [element for element in collection if filter(element)]
+
+
+@algorithm("Collection.size")
+def size(collection):
+    return len(collection)
+
+
+@algorithm("AggregateFeatureCollection.array")
+def aggregate_array(collection, property):
+    return [each.properties[property] for each in collection if property in each.properties]
+
+
+@algorithm("DateRange")
+def date_range(start, end):
+    return [datetime.fromisoformat(t).replace(tzinfo=UTC).timestamp() * 1000 for t in (start, end)]
+
+
+@algorithm("Filter.dateRangeContains")
+def date_range_contains(leftValue, rightField):
+    start, end = leftValue
+    return lambda element: start <= element.properties.get(rightField, -np.inf) < end
+
+
+@algorithm("Filter.listContains")
+def list_contains(leftValue, rightField):
+    return lambda element: element.properties.get(rightField) in leftValue
+
+
+@algorithm("Filter.intersects")
+def intersects(leftField, rightValue):
+    if leftField != ".all":
+        raise Refusal("The stand-in filters only by an element's own geometry.")
+    shape = rightValue.geometry.to(CRS)
+    return lambda element: element.geometry is None or element.geometry.to(CRS).intersects(shape)
+
+
+@algorithm("Feature")
+def feature(geometry, metadata):
+    return Feature(geometry, metadata)
+
+
+@algorithm("Projection")
+def projection(crs):
+    parse_crs(crs)
+    return crs
+
+
+@algorithm("ErrorMargin")
+def error_margin(value):
+    return value
+
+
+@algorithm("GeometryConstructors.Point")
+def point(coordinates, crs):
+    return Geometry(shapely.Point(coordinates), crs or "EPSG:4326")
+
+
+@algorithm("GeometryConstructors.Rectangle")
+def rectangle(coordinates, crs, geodesic):
+    if geodesic is not False:
+        raise Refusal("The stand-in does not implement geodesic edges.")
+    return Geometry(shapely.box(*np.ravel(coordinates)), crs or "EPSG:4326")
+
+
+@algorithm("Geometry.transform")
+def transform(geometry, proj, maxError):
+    return Geometry(geometry.to(proj), proj)
+
+
+@algorithm("Geometry.coordinates")
+def coordinates(geometry):
+    return shapely.geometry.mapping(geometry.shape)["coordinates"]
