@@ -58,7 +58,7 @@ def as_written(cell: Cell) -> str:
 
 def cell_text(cell: Cell) -> str:
     """The text that the user sees, so that cells that look equal are equal."""
-    text = as_written(cell)
+    text = cell if isinstance(cell, str) else as_written(cell)
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
     return text.strip()

@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import cast
 
@@ -16,6 +15,7 @@ from gee_forest.plots.limits import require_shape
 
 # The comma comes last and loses ties, as it also occurs inside numbers and names.
 SEPARATORS = "\t;|，,"
+_QUOTED = re.compile(rf'(?<![^{SEPARATORS}\r\n ])"(?:[^"]|"")*+"')
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 
 
@@ -29,7 +29,7 @@ def read_delimited(path: Path, encoding: str | None) -> tuple[list[Row], str]:
     if hint := _EXCEL_HINT.match(text):
         separator, text = hint[1], text[hint.end() :]
     else:
-        separator = max(SEPARATORS, key=lambda candidate: _regular_rows(text, candidate))
+        separator = _find_separator(text)
     lines = max(text.count("\n"), text.count("\r"), 1)
     require_shape(path, lines, text.count(separator) // lines + 1)
     return _split(text, separator, path), separator
@@ -49,12 +49,15 @@ def require_aligned(header: Row, body: Sequence[Row], path: Path) -> None:
             )
 
 
-def _regular_rows(text: str, separator: str) -> int:
-    """How many of the first rows this separator splits into the same number of cells."""
-    # The csv module refuses longer cells, which a wrong separator would produce.
-    start = io.StringIO(text[: csv.field_size_limit()], newline=None)
-    rows = islice(csv.reader(start, delimiter=separator, skipinitialspace=True), 200)
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
+def _find_separator(text: str) -> str:
+    """The separator that occurs equally often in the most of the first lines."""
+    lines = _QUOTED.sub("", text[:1_000_000]).splitlines()[:200]
+
+    def regular_lines(separator: str) -> int:
+        counts = Counter(line.count(separator) for line in lines if separator in line)
+        return max(counts.values(), default=0)
+
+    return max(SEPARATORS, key=regular_lines)
 
 
 def _split(text: str, separator: str, path: Path) -> list[Row]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,10 +65,22 @@ def read_layer(
         else:
             encoding = None  # these formats are always UTF-8
         fields, geometry, keys = _read(path, name, encoding=encoding)
+    if path.suffix.lower() in (".geojson", ".json"):
+        _require_every_feature(path, len(keys))
     # A GIS shows a GeoPackage's primary key as a column, and it may be the plot's id.
     if count_names(wanted, [layers[name]["fid_column"]]):
         fields.setdefault(layers[name]["fid_column"], list(map(str, keys)))
     return fields, geometry, len(keys)
+
+
+def _require_every_feature(path: Path, count: int) -> None:
+    """GDAL passes over a GeoJSON feature with a mistyped "type" in silence."""
+    written = len(re.findall(rb'"geometry"\s*:\s*\{', path.read_bytes()))
+    if written > count:
+        raise InputError(
+            f"{path.name} has {written} shapes, but only {count} features can be read. "
+            'Give each one "type": "Feature", or export the file again from a GIS.'
+        )
 
 
 @contextmanager
@@ -145,4 +158,4 @@ def _undeclared_encoding(path: Path, layer: str) -> str | None:
     content = " ".join(dict.fromkeys(text for text in texts if isinstance(text, str)))
     if content.isascii():
         return None
-    return detect_encoding(content.encode("latin-1"), path).replace("_", "-")
+    return detect_encoding(content.encode("latin-1"), path)

@@ -20,14 +20,15 @@ _UNIT = re.compile(
     r"|years?|units?|度|米|厘米|立方米|吨|.*/(公顷|亩)",
     re.IGNORECASE,
 )
+# These mark a summary in any row. The words below could be places or classes, so they need proof.
 _TOTAL = re.compile(
-    r"((grand |sub-? ?)?total[se]?|sum|summe|gesamt|insgesamt|suma|soma|somme|итого)"
-    r"( ?[(（].*[)）])?[:：]?|[合总小共]\s*计[:：]?|总和",
+    r"((grand |sub-? ?)?total[se]?|summe|(ins)?gesamt|итого)( ?[(（].*[)）])?[:：]?"
+    r"|[合总小共]\s*计[:：]?|总和",
     re.IGNORECASE,
 )
 _STATISTIC = re.compile(
     r"(mean|average|avg|median|min(imum)?|max(imum)?|sd|std|stdev|count|mittel(wert)?|moyenne"
-    r"|m[eé]dia|promedio|平均值?|均值|最[大小]值|标准差|total .+|.+ total)[.:：]?",
+    r"|m[eé]dia|promedio|平均值?|均值|最[大小]值|标准差|suma?|soma|somme|total .+|.+ total)[.:：]?",
     re.IGNORECASE,
 )
 _NOTE = re.compile(
@@ -52,12 +53,17 @@ def split_table(rows: list[Row], wanted: Sequence[str]) -> tuple[Row, list[Row],
     return header, body, [row for row in below if row.line not in kept]
 
 
+def is_summary_label(text: str) -> bool:
+    return bool(_TOTAL.fullmatch(text) or _STATISTIC.fullmatch(text))
+
+
 def _header_position(head: list[Row], wanted: Sequence[str]) -> int:
     """The first row with the most wanted names and then the most words."""
     hits = [count_names(wanted, row.cells) for row in head]
     widths = [len(row.filled) for row in head]
     # Without a name to go by, the header cannot lie below a full row: that would lose plots.
-    last = len(head) - 1 if any(hits) else widths.index(max(widths))
+    full = max(range(len(head)), key=lambda i: (any(map(looks_numeric, head[i].cells)), widths[i]))
+    last = len(head) - 1 if any(hits) else full
     return max(
         range(last + 1),
         key=lambda i: (hits[i], sum(map(_could_be_name, head[i].filled)), widths[i] > 1),
@@ -80,7 +86,8 @@ def _is_units(row: Row, below: list[Row]) -> bool:
     """Whether a row has no numbers, and has units where the rows below have numbers."""
     if any(map(looks_numeric, row.cells)):
         return False
-    return any(
+    is_rule = not "".join(row.filled).strip("-–—=")
+    return is_rule or any(
         _UNIT.fullmatch(cell_text(cell)) and is_word(cell) and _holds_numbers(below, column)
         for column, cell in enumerate(row.cells)
     )
@@ -102,11 +109,11 @@ def _is_footer(body: list[Row]) -> bool:
     usual = [cell_text(_cell(other, column)) for other in above[: (len(above) + 1) // 2]]
     if not any(map(looks_numeric, row.cells)):
         for pattern in (_NOTE.fullmatch, _SENTENCE.search):
-            if column == _first_filled(above[0]) and pattern(label):
+            if column == _first_filled(above[0]) and pattern(label[:200]):
                 return not any(map(pattern, usual))
-    if len(words) > 1 or not (_TOTAL.fullmatch(label) or _STATISTIC.fullmatch(label)):
+    if len(words) > 1 or not is_summary_label(label):
         return False
-    return _holds_ids(above, column) or _agrees_with_sum(row, body[:-1])
+    return _holds_ids(above, column) or _adds_up(row, body[:-1]) or _averages(row, body[:-1])
 
 
 def _first_filled(row: Row) -> int:
@@ -116,7 +123,7 @@ def _first_filled(row: Row) -> int:
 def _holds_ids(above: list[Row], column: int) -> bool:
     """Whether a column holds ids or numbers, and not classes such as "good" and "average"."""
     texts = [cell_text(_cell(row, column)) for row in above]
-    texts = [text for text in texts if text and not _STATISTIC.fullmatch(text)]
+    texts = [text for text in texts if text and not is_summary_label(text)]
     return sum(any(map(str.isdigit, text)) for text in texts) > len(texts) / 2
 
 
@@ -124,16 +131,28 @@ def _is_bare_sum(row: Row, above: list[Row]) -> bool:
     """Whether a row has no id and no label, and adds up a column."""
     if len(above) < 3 or cell_text(_cell(row, _first_filled(above[0]))):
         return False
-    return _agrees_with_sum(row, above)
+    return _adds_up(row, above)
 
 
-def _agrees_with_sum(row: Row, above: list[Row]) -> bool:
+def _adds_up(row: Row, above: list[Row]) -> bool:
     for column, cell in enumerate(row.cells):
         if total := _rough_value(cell):
             values = [_rough_value(_cell(other, column)) for other in above]
             if total > max(values) and math.isclose(total, sum(values), rel_tol=1e-4):
                 return True
     return False
+
+
+def _averages(row: Row, above: list[Row]) -> bool:
+    """Whether every number in a row is the mean of its column, to the digits that it shows."""
+    numbers = {column: cell for column, cell in enumerate(row.cells) if looks_numeric(cell)}
+    for column, cell in numbers.items():
+        others = [other for each in above if looks_numeric(other := _cell(each, column))]
+        digits = min(len(cell_text(cell).replace(",", ".").partition(".")[2]), 6)
+        mean = sum(map(_rough_value, others)) / max(len(others), 1)
+        if abs(mean - _rough_value(cell)) > 0.51 * 10**-digits:
+            return False
+    return bool(numbers)
 
 
 def _rough_value(cell: Cell) -> float:

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,13 +21,17 @@ FLOAT32_NODATA = -3.4e38
 OTHER_MARK = {".": ",", ",": "."}
 _SPELLING = {
     mark: re.compile(
-        rf"[-+]?((\d+|[1-9]\d{{0,2}}([{other} ']\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
-        r"([eE][-+]?\d+)?"
+        rf"[-+]?((\d+|[1-9]\d{{0,2}}(?P<gap>[{other} '])\d{{3}}((?P=gap)\d{{3}})*)([{mark}]\d*)?"
+        rf"|[{mark}]\d+)([eE][-+]?\d+)?"
     )
     for mark, other in OTHER_MARK.items()
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_PLAIN_CHARACTERS = re.compile(r"[-+.0-9eE]*")
+# A whole column, a cell to a line, with one decimal mark and no thousands separators.
+_PLAIN_COLUMN = {
+    mark: re.compile(rf"(?:(?:-?[0-9]++(?:[{mark}][0-9]++)?+(?:[eE][-+]?[0-9]++)?+|NA)?+\n)*+")
+    for mark in OTHER_MARK
+}
 
 
 @dataclass(frozen=True)
@@ -53,12 +58,10 @@ class Notation:
 def parse_numbers(cells: Sequence[Cell], notation: Notation, fault: Fault) -> NDArray[np.float64]:
     """The values of a column, with NaN for those that are missing."""
     spelled = with_decimal_point(cells, notation, fault)
-    values = np.array([np.nan if cell == "" else cell for cell in spelled], dtype=np.float64)
-    values[np.isin(values, MISSING_CODES) | (values <= FLOAT32_NODATA) & np.isfinite(values)] = (
-        np.nan
-    )
+    values = np.fromiter((np.nan if cell == "" else float(cell) for cell in spelled), np.float64)
     if np.isinf(values).any():
         raise fault(int(np.isinf(values).argmax()), "is infinite. Correct it, or leave it empty.")
+    values[np.isin(values, MISSING_CODES) | (values <= FLOAT32_NODATA)] = np.nan
     if np.isin(values[values < 0], SMALL_MISSING_CODES).all():
         values[values < 0] = np.nan
     return values
@@ -66,8 +69,8 @@ def parse_numbers(cells: Sequence[Cell], notation: Notation, fault: Fault) -> ND
 
 def with_decimal_point(cells: Sequence[Cell], notation: Notation, fault: Fault) -> Sequence[Cell]:
     """A column of numbers in the spelling that Python reads, with "" for the missing ones."""
-    if _is_plain(cells, notation):
-        return cells
+    if plain := _respell_plain(cells, notation):
+        return plain
     texts = _typed_texts(cells)
     mark = _decimal_mark(texts, notation, fault)
     respell = str.maketrans({mark: ".", OTHER_MARK[mark]: None, " ": None, "'": None})
@@ -80,19 +83,20 @@ def with_decimal_point(cells: Sequence[Cell], notation: Notation, fault: Fault) 
     ]
 
 
-def _is_plain(cells: Sequence[Cell], notation: Notation) -> bool:
-    """Whether a column needs no respelling. Most do not, and this check is many times quicker."""
-    texts = [cell for cell in cells if isinstance(cell, str) and cell]
-    if not _PLAIN_CHARACTERS.fullmatch("".join(texts)):
-        return False
+def _respell_plain(cells: Sequence[Cell], notation: Notation) -> list[str] | None:
+    """The usual, tidy column of text, respelled in one piece, which is far quicker."""
     try:
-        np.array(texts, dtype=np.float64)
-    except ValueError:
-        return False
-    pointed = [text for text in texts if "." in text]
-    if pointed and all(map(_EITHER_WAY.fullmatch, pointed)):
-        return (notation.declared or notation.shown) == "."
-    return True
+        column = "\n".join(cast(Sequence[str], cells)) + "\n"
+    except TypeError:  # some are stored as numbers
+        return None
+    mark = "," if "," in column else "."
+    if not _PLAIN_COLUMN[mark].fullmatch(column):
+        return None
+    texts = column.replace(",", ".").replace("NA", "").split("\n")[:-1]
+    in_doubt = mark in column and all(_EITHER_WAY.fullmatch(text) for text in texts if "." in text)
+    if len(texts) != len(cells) or (in_doubt and (notation.declared or notation.shown) != mark):
+        return None
+    return texts
 
 
 def _typed_texts(cells: Iterable[Cell]) -> list[str]:

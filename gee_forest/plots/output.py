@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -27,20 +28,27 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 
 
 def read_written_csv(path: Path, *, text_columns: Collection[str]) -> pd.DataFrame:
-    """Read a file from `write_csv`. An empty cell is "" in `text_columns` and NaN elsewhere."""
-    frame = pd.read_csv(
-        path,
-        encoding="utf-8-sig",
-        converters={_protect(name): _restore for name in text_columns},
-        keep_default_na=False,
-        na_values=[""],
-        float_precision="round_trip",
-        skip_blank_lines=False,
-        low_memory=False,
-    ).rename(columns=_restore)
-    for name in frame.columns.intersection(list(text_columns)):
-        frame[name] = frame[name].fillna("").astype(str)
-    return frame
+    """Read a file from `write_csv`. An empty cell is "" among text and NaN among numbers."""
+    frame = pd.read_csv(path, encoding="utf-8-sig", dtype=object, na_filter=False)
+    columns = {_restore(name): frame[name] for name in frame}
+    return pd.DataFrame(
+        {
+            name: _as_text(cells) if name in text_columns else _as_values(cells)
+            for name, cells in columns.items()
+        }
+    )
+
+
+def _as_text(cells: pd.Series) -> pd.Series:
+    return cells.map(_restore).astype(str)
+
+
+def _as_values(cells: pd.Series) -> pd.Series:
+    # Python's own parsing is exact, which that of pandas is not in every version.
+    for dtype in ("int64", "float64"):
+        with suppress(ValueError, OverflowError):
+            return cells.mask(cells == "", "nan").astype(dtype)
+    return cells == "True" if cells.isin(["True", "False"]).all() else _as_text(cells)
 
 
 def _protect(value: object) -> object:

@@ -17,6 +17,7 @@ from gee_forest.plots.cells import is_missing, is_word, looks_numeric, name_key
 from gee_forest.plots.columns import select_predictors
 from gee_forest.plots.coordinates import coordinate_columns, parse_crs, read_geometry
 from gee_forest.plots.dates import read_dates
+from gee_forest.plots.layout import is_summary_label
 from gee_forest.plots.table import Table, read_table
 
 if TYPE_CHECKING:
@@ -186,6 +187,10 @@ def _require_complete(plots: Plots, table: Table) -> None:
             raise table.fault(labels.name)(
                 gaps.idxmax(), f"gives this plot no {key}. Fill it in, or delete the row."
             )
+    if (summary := usable & plots.ids.map(is_summary_label)).any():
+        raise table.fault(plots.ids.name)(
+            summary.idxmax(), "looks like a summary. Delete the row, or rename the plot."
+        )
     if plots.weight is not None and (wrong := usable & ~(plots.weight > 0)).any():
         raise table.fault(plots.weight.name)(
             wrong.idxmax(), "is not a weight. Give every plot a weight above zero."

@@ -15,7 +15,7 @@ from gee_forest.plots.choice import choose_best, choose_named
 from gee_forest.plots.layout import HEAD_ROWS
 from gee_forest.plots.limits import require_shape, require_size
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 _LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
 
 
@@ -63,7 +63,7 @@ def _visible_sheets(book: CalamineWorkbook) -> list[str]:
 
 
 def _rows(book: CalamineWorkbook, name: str, path: Path) -> list[Row]:
-    sheet = book.get_sheet_by_name(name)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     require_shape(path, sheet.total_height, sheet.total_width)
     grid = [list(map(to_cell, values)) for values in sheet.to_python(skip_empty_area=False)]
     # A cell merged down several rows, such as a cluster's name, applies to each of them.
