@@ -33,10 +33,13 @@ def shared_groups(*labels: ArrayLike | None) -> np.ndarray | None:
 
 
 def _first_with_same_label(labels: ArrayLike) -> np.ndarray:
+    """For each plot, the row of the first with its label. A label may be a row, such as (x, y)."""
+    rows = pd.DataFrame(labels) if getattr(labels, "ndim", 1) == 2 else None
+    values = pd.Series(labels, dtype=object) if rows is None else rows.itertuples(index=False)
     first: dict[object, int] = {}
     links = [
         plot if _is_blank(label) else first.setdefault(label, plot)
-        for plot, label in enumerate(pd.Series(labels, dtype=object))
+        for plot, label in enumerate(values)
     ]
     return np.array(links, dtype=int)
 
