@@ -40,7 +40,7 @@ _SENTENCE = re.compile(r"(\S+\s+){3}|[\u4e00-\u9fff]{10}|\w[:：]\s*[^\W\d]")
 
 
 def split_table(rows: list[Row], wanted: Sequence[str]) -> tuple[Row, list[Row], list[Row]]:
-    """The header, the rows of data, and the rows below the header that are not data."""
+    """The header, the rows of data, and the other rows that the user should hear of."""
     position = _header_position(rows[:HEAD_ROWS], wanted)
     header, below = rows[position], rows[position + 1 :]
     first = _first_filled(header)
@@ -50,7 +50,9 @@ def split_table(rows: list[Row], wanted: Sequence[str]) -> tuple[Row, list[Row],
     while len(body) > 1 and _is_footer(body):
         body.pop()
     kept = {row.line for row in body}
-    return header, body, [row for row in below if row.line not in kept]
+    # Titles are not worth a mention, but another table above this one is.
+    above = [row for row in rows[:position] if sum(map(looks_numeric, row.cells)) > 1]
+    return header, body, above + [row for row in below if row.line not in kept]
 
 
 def is_summary_label(text: str) -> bool:

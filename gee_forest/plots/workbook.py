@@ -30,7 +30,7 @@ def read_sheet(path: Path, wanted: Sequence[str], sheet: str | None) -> tuple[li
             else:
                 names = [choose_named(sheet, book.sheet_names, "sheet", path)]
             sheets = {name: _rows(book, name, path) for name in names}
-    except (CalamineError, zipfile.BadZipFile, zlib.error) as error:
+    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
         raise InputError(
             f"{path.name} cannot be read as a workbook ({error}). Open it in a spreadsheet "
             "program and save it as .xlsx or .csv, without a password."

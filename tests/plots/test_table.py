@@ -226,3 +226,9 @@ def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text):
 def test_published_files(data, name, column, rows, first):
     table = read_table(data / "field_files" / name, wanted=[column])
     assert (len(table), table.text(column)[0]) == (rows, first)
+
+
+def test_another_table_above_the_header_is_mentioned(text_file, caplog):
+    table = read_table(text_file("a,b\n1,2\n\nplot,volume\n3,4\n"), wanted=["volume"])
+    assert table.numbers("volume").tolist() == [4]
+    assert "line 2 (1 2)" in caplog.text
