@@ -154,7 +154,6 @@ def _read_member(archive: ZipFile, name: str, limit: int) -> bytes:
     _check_size(name, member.file_size, limit)
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise InputError(f"Its {name} is compressed by an unsupported method.")
-    _check_size(name, member.compress_size, limit)
     with archive.open(member) as stream:
         # Asking for the declared size stops a member that unpacks to more than it admits.
         return stream.read(member.file_size)

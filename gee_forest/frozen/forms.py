@@ -19,7 +19,7 @@ class Form(Protocol):
         """How many rows of a stack it reads."""
 
     def predict(self, stack: np.ndarray) -> np.ndarray:
-        """A float64 for each column of a finite, contiguous float32 stack, on one thread."""
+        """A float64 for each column of a finite float32 stack, on one thread."""
 
 
 FORMS: dict[str, type[Form]] = {form.kind: form for form in (Trees,)}

@@ -10,7 +10,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+from gee_forest.frozen.compiling import instruction
 
 WORDS = 16
 LANES = 16 * WORDS  # Lane n is bit n // WORDS of word n % WORDS.
@@ -51,7 +53,7 @@ def _rounded_mean(builder: Any, first: Any, second: Any) -> Any:
     return builder.trunc(builder.lshr(builder.add(total, one), one), _VECTOR)
 
 
-@intrinsic
+@instruction
 def repeat(_typing: Any, word: Any) -> Any:
     """The same 16 bits in every word."""
 
@@ -61,7 +63,7 @@ def repeat(_typing: Any, word: Any) -> Any:
     return _lanes(types.uint16), generate
 
 
-@intrinsic
+@instruction
 def load(_typing: Any, array: Any, index: Any) -> Any:
     """Vector number `index` of a contiguous array."""
 
@@ -71,7 +73,7 @@ def load(_typing: Any, array: Any, index: Any) -> Any:
     return _lanes(array, types.intp), generate
 
 
-@intrinsic
+@instruction
 def store(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     """Overwrite vector number `index` of a contiguous array."""
 
@@ -82,7 +84,7 @@ def store(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return types.none(array, types.intp, _lanes), generate
 
 
-@intrinsic
+@instruction
 def occupied(_typing: Any, lanes: Any) -> Any:
     """1 if any lane is set, else 0."""
 
@@ -94,7 +96,7 @@ def occupied(_typing: Any, lanes: Any) -> Any:
     return types.intp(_lanes), generate
 
 
-@intrinsic
+@instruction
 def above(_typing: Any, array: Any, row: Any, limit: Any) -> Any:
     """The lanes that exceed `limit`, in one row of a contiguous int16 array, `LANES` wide."""
 
@@ -114,13 +116,13 @@ def above(_typing: Any, array: Any, row: Any, limit: Any) -> Any:
     return _lanes(array, types.intp, types.int16), generate
 
 
-def _define(operation: Callable[..., Any], instruction: str) -> None:
+def _define(operation: Callable[..., Any], llvm_name: str) -> None:
     """Make a Python operator act word by word on two vectors."""
 
-    @intrinsic
+    @instruction
     def apply(_typing: Any, first: Any, second: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return getattr(builder, instruction)(*arguments)
+            return getattr(builder, llvm_name)(*arguments)
 
         return _lanes(_lanes, _lanes), generate
 

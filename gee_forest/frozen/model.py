@@ -80,7 +80,8 @@ class FrozenModel:
         usable = np.isfinite(stack).all(axis=0)
         predictions = np.full(len(usable), np.nan)
         if usable.any():
-            predictions[usable] = self.form.predict(stack.compress(usable, axis=1))
+            finite = stack if usable.all() else stack.compress(usable, axis=1)
+            predictions[usable] = self.form.predict(finite)
         return predictions if self.minimum is None else np.maximum(predictions, self.minimum)
 
     def save(self, path: str | Path) -> None:

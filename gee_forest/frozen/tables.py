@@ -40,7 +40,7 @@ def as_float32(values: Any) -> np.ndarray:
     """Masked values become NaN, and those beyond the range of float32 become infinite."""
     with np.errstate(over="ignore"):
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(np.float32).filled(np.nan)
+            return np.ma.filled(values.astype(np.float32), np.nan)
         if hasattr(values, "isna"):
             return values.to_numpy(dtype=np.float32, na_value=np.nan)
         return np.asarray(values, dtype=np.float32)

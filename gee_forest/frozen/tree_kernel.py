@@ -1,137 +1,235 @@
-"""The compiled loops that take packets of pixels through trees."""
+"""The compiled loops that take pixels through trees.
+
+Features become 16-bit ranks among the thresholds. Similar pixels then travel together in packets
+of `LANES`, with one bit each in a mask, so a packet visits only the nodes that one of its pixels
+reaches. No loop branches on a comparison, because the processor could not predict it.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, uint32, uint64
+from numba import uint32, uint64
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from gee_forest.frozen.compiling import inlined, kernel
 from gee_forest.frozen.lanes import LANES, WORDS, above, load, occupied, repeat, store
 
-GROUP = 4
-BATCH = 16
-LOWEST_RANK = -(2**15)
+GROUP = 8  # Trees walked together, so that each level has enough independent work.
+BATCH = 16 * LANES  # Pixels that pass through a group while its nodes are in the cache.
+LOWEST_RANK = -(2**15)  # AVX2 compares only signed words.
+ALL_LANES = 0xFFFF
+
+# A node's reference is (its index among splits or leaves * GROUP + its tree's slot) * 2 + is_leaf.
 SPLIT = np.dtype([("channel", "u4"), ("rank", "i2"), ("left", "u4"), ("right", "u4")], align=True)
 
-LIST = GROUP * LANES + 8
-LEAVES = 2 * LIST
-PLANES = 3 * LIST
-UNPLACED = PLANES + 8 * GROUP
-MASKS = UNPLACED + GROUP
-
-entry = njit(nogil=True, cache=True, error_model="numpy")
-step = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False)
+# A lane is in one node per tree, which bounds a list. One more place takes writes not kept.
+LIST = GROUP * LANES + 1
+# The lists of nodes lie end to end: this level's splits and the next's in turn, then the leaves.
+LEAF_LIST = 2 * LIST
 
 
-@entry
-def rank_values(values: np.ndarray, thresholds: np.ndarray, ranks: np.ndarray) -> None:
+class Scratch(NamedTuple):
+    """The working memory for one packet and one group of trees."""
+
+    references: np.ndarray  # The listed nodes,
+    masks: np.ndarray  # the lanes that reach them,
+    going_right: np.ndarray  # and, at splits, the lanes that go right.
+    leaf_counts: np.ndarray  # Per tree: the leaves numbered so far,
+    unplaced: np.ndarray  # the lanes that are in none of them,
+    leaf_values: np.ndarray  # each leaf's value, by its code,
+    planes: np.ndarray  # and eight masks, which hold the bits of each lane's code.
+
+
+@kernel
+def rank_pixels(
+    stack: np.ndarray,
+    features: np.ndarray,
+    starts: np.ndarray,
+    thresholds: np.ndarray,
+    digits: np.ndarray,
+    ranks: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    """Fill each channel's `ranks`, and append `digits` to each pixel's sorting key."""
     low = np.empty(LANES, np.uint32)
-    for start in range(0, len(values), LANES):
-        part = values[start : start + LANES]
-        low[:] = 0
-        size = len(thresholds)
-        while size > 1:
-            half = uint32(size // 2)
-            for lane in range(len(part)):
-                low[lane] += half * (thresholds[low[lane] + half - uint32(1)] < part[lane])
-            size -= size // 2
-        for lane in range(len(part)):
-            ranks[uint64(start + lane)] = low[lane] + (thresholds[low[lane]] < part[lane]) + LOWEST_RANK
+    for channel in range(len(features)):
+        values = stack[features[channel]]
+        limits = thresholds[starts[channel] : starts[channel + 1]]
+        for start in range(0, len(values), LANES):
+            _rank(values[start : start + LANES], limits, low, ranks[channel][start:])
+    for digit in range(len(digits)):
+        _append_digit(ranks[digits[digit, 0]], digits[digit, 1], digits[digit, 2], keys)
 
 
-@entry
-def append_key_bit(ranks: np.ndarray, scale: int, bit: int, keys: np.ndarray) -> None:
+@inlined
+def _rank(values: np.ndarray, limits: np.ndarray, low: np.ndarray, ranks: np.ndarray) -> None:
+    """Count the limits below each value. The binary searches advance in step, so they overlap."""
+    for lane in range(len(values)):
+        low[lane] = 0
+    candidates = len(limits) + 1
+    while candidates > 1:
+        half = uint32(candidates // 2)
+        for lane in range(len(values)):
+            low[lane] += half * (limits[low[lane] + half - uint32(1)] < values[lane])
+        candidates -= candidates // 2
+    for lane in range(len(values)):
+        ranks[lane] = low[lane] + LOWEST_RANK
+
+
+@inlined
+def _append_digit(ranks: np.ndarray, scale: int, bit: int, keys: np.ndarray) -> None:
     for pixel in range(len(keys)):
         share = uint32(uint32(ranks[pixel] - LOWEST_RANK) * uint32(scale))
-        keys[pixel] = keys[pixel] * 2 + ((share & uint32(1 << bit)) != 0)
+        # Reflecting by the previous digit makes successive cells of the curve touch.
+        keys[pixel] = keys[pixel] * 2 + ((keys[pixel] & 1) ^ (share & uint32(1 << bit) != 0))
 
 
-@step
-def _push(masks, references, reference, lanes, split_end, leaf_end):
-    is_leaf = np.intp(reference & 1)
+@kernel
+def add_trees(
+    roots: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+    ranks: np.ndarray,
+    order: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Add each pixel's leaves to its total, tree after tree, taking pixels in the given order."""
+    scratch = Scratch(
+        np.empty(3 * LIST, np.uint32),
+        np.empty((3 * LIST, WORDS), np.uint16),
+        np.empty((2 * LIST, WORDS), np.uint16),
+        np.empty(GROUP, np.uint32),
+        np.empty((GROUP, WORDS), np.uint16),
+        np.empty(GROUP * LANES, np.float64),
+        np.empty(GROUP * LANES, np.uint8),
+    )
+    packets = np.empty((BATCH // LANES, len(ranks), LANES), np.int16)
+    sums = np.empty((BATCH // LANES, LANES), np.float64)
+    for start in range(0, len(order), BATCH):
+        pixels = order[start : start + BATCH]
+        count = (len(pixels) + LANES - 1) // LANES
+        for packet in range(count):
+            _pack(ranks, totals, pixels[packet * LANES :], packets[packet], sums[packet])
+        for first in range(0, len(roots), GROUP):
+            for packet in range(count):
+                end = _find_leaves(roots[first : first + GROUP], splits, packets[packet], scratch)
+                _code_leaves(leaves, end, scratch)
+                _planes_to_bytes(scratch.planes)
+                _add_leaves(scratch.planes, scratch.leaf_values, sums[packet])
+        for place in range(len(pixels)):
+            totals[pixels[place]] = sums[place // LANES, _byte_of(place % LANES)]
+
+
+@inlined
+def _pack(
+    ranks: np.ndarray, totals: np.ndarray, pixels: np.ndarray, packet: np.ndarray, sums: np.ndarray
+) -> None:
+    """Copy the first pixels into a packet. Spare lanes repeat the last, so they cost no visits."""
+    filled = min(LANES, len(pixels))
+    for lane in range(LANES):
+        sums[_byte_of(lane)] = totals[pixels[min(lane, filled - 1)]]
+    for channel in range(len(ranks)):
+        for lane in range(filled):
+            packet[channel, lane] = ranks[channel, pixels[lane]]
+        for lane in range(filled, LANES):
+            packet[channel, lane] = packet[channel, filled - 1]
+
+
+@inlined
+def _find_leaves(
+    roots: np.ndarray, splits: np.ndarray, packet: np.ndarray, scratch: Scratch
+) -> int:
+    """List the leaves that the packet reaches, level by level. Return where that list ends."""
+    start, end, leaf_end = 0, 0, LEAF_LIST
+    for root in roots:
+        end, leaf_end = _enlist(root, repeat(ALL_LANES), end, leaf_end, scratch)
+    while end > start:
+        level = range(start, end)
+        start = end = LIST - start
+        # Comparing first is faster, because here no address waits for an earlier result.
+        for place in level:
+            split = splits[scratch.references[uint64(place)] // (2 * GROUP)]
+            right = load(scratch.masks, place) & above(packet, split.channel, split.rank)
+            store(scratch.going_right, place, right)
+        for place in level:
+            split = splits[scratch.references[uint64(place)] // (2 * GROUP)]
+            left_child, right_child = split.left, split.right
+            right = load(scratch.going_right, place)
+            left = load(scratch.masks, place) ^ right
+            end, leaf_end = _enlist(left_child, left, end, leaf_end, scratch)
+            end, leaf_end = _enlist(right_child, right, end, leaf_end, scratch)
+    return leaf_end
+
+
+@inlined
+def _enlist(
+    reference: int, lanes: Any, split_end: int, leaf_end: int, scratch: Scratch
+) -> tuple[int, int]:
+    """Write a node at the end of its list, which grows only if some lane reaches the node."""
+    is_leaf = reference & 1
     place = leaf_end if is_leaf else split_end
-    store(masks, place, lanes)
-    references[uint64(place)] = reference
+    store(scratch.masks, place, lanes)
+    scratch.references[uint64(place)] = reference
     reached = occupied(lanes)
     return split_end + (reached & ~is_leaf), leaf_end + (reached & is_leaf)
 
 
-@step
-def _find_leaves(roots, splits, packet, masks, references):
-    start, end, leaf_end = 0, 0, LEAVES
-    for root in roots:
-        end, leaf_end = _push(masks, references, root, repeat(0xFFFF), end, leaf_end)
-    while end > start:
-        level = range(start, end)
-        start = end = LIST - start
-        for place in level:
-            split = splits[references[uint64(place)] // uint32(2 * GROUP)]
-            lanes = load(masks, place)
-            right = lanes & above(packet, split.channel, split.rank)
-            end, leaf_end = _push(masks, references, split.left, lanes ^ right, end, leaf_end)
-            end, leaf_end = _push(masks, references, split.right, right, end, leaf_end)
-    return leaf_end
+@inlined
+def _code_leaves(leaves: np.ndarray, leaf_end: int, scratch: Scratch) -> None:
+    """Give each tree's reached leaves successive Gray codes, and each lane the code of its leaf.
 
-
-@step
-def _number_leaves(leaves, masks, references, leaf_end, counts, values):
+    Successive codes differ in one bit, so a leaf costs one flip in the lanes still unplaced.
+    """
     for slot in range(GROUP):
-        counts[slot] = 0
-        values[slot * LANES] = 0.0
-        store(masks, UNPLACED + slot, repeat(0xFFFF))
+        scratch.leaf_counts[slot] = 0
+        scratch.leaf_values[slot * LANES] = 0.0  # A slot without a tree adds nothing.
+        store(scratch.unplaced, slot, repeat(ALL_LANES))
     for plane in range(8 * GROUP):
-        store(masks, PLANES + plane, repeat(0))
-    for place in range(LEAVES, leaf_end):
-        reference = references[uint64(place)]
+        store(scratch.planes, plane, repeat(0))
+    for place in range(LEAF_LIST, leaf_end):
+        reference = scratch.references[uint64(place)]
         slot = reference // 2 % GROUP
-        count = counts[slot]
-        counts[slot] = count + 1
-        values[uint64(slot * LANES + (count ^ count >> 1))] = leaves[reference // (2 * GROUP)]
-        unplaced = load(masks, UNPLACED + slot) ^ load(masks, place)
-        store(masks, UNPLACED + slot, unplaced)
-        plane = PLANES + 8 * slot + trailing_zeros((count + 1) | 128)
-        store(masks, plane, load(masks, plane) ^ unplaced)
+        count = scratch.leaf_counts[slot]
+        scratch.leaf_counts[slot] = count + 1
+        code = count ^ (count >> 1)
+        scratch.leaf_values[slot * LANES + code] = leaves[reference // (2 * GROUP)]
+        unplaced = load(scratch.unplaced, slot) ^ load(scratch.masks, place)
+        store(scratch.unplaced, slot, unplaced)
+        # There is no ninth plane, and none is needed: after 256 leaves no lane is unplaced.
+        plane = 8 * slot + trailing_zeros((count + 1) | 128)
+        store(scratch.planes, plane, load(scratch.planes, plane) ^ unplaced)
 
 
-@step
-def _swap_bits(masks, distance, pattern):
+@inlined
+def _planes_to_bytes(planes: np.ndarray) -> None:
+    """Transpose each tree's eight masks in place, leaving one byte per lane."""
+    for slot in range(GROUP):
+        _swap_bits(planes, 8 * slot, 4, 0x0F0F)
+        _swap_bits(planes, 8 * slot, 2, 0x3333)
+        _swap_bits(planes, 8 * slot, 1, 0x5555)
+
+
+@inlined
+def _swap_bits(planes: np.ndarray, first: int, distance: int, pattern: int) -> None:
     shift = repeat(distance)
-    for pair in range(4 * GROUP):
-        plane = PLANES + pair + (pair & -distance)
-        low, high = load(masks, plane), load(masks, plane + distance)
+    for pair in range(4):
+        plane = first + pair + (pair & -distance)
+        low, high = load(planes, plane), load(planes, plane + distance)
         change = ((low >> shift) ^ high) & repeat(pattern)
-        store(masks, plane, low ^ (change << shift))
-        store(masks, plane + distance, high ^ change)
+        store(planes, plane, low ^ (change << shift))
+        store(planes, plane + distance, high ^ change)
 
 
-@step
-def _add_leaves(codes, values, sums):
-    for lane in range(LANES):
-        total = sums[lane]
+@inlined
+def _byte_of(lane: int) -> int:
+    """Where the transposition leaves a lane: the low bytes of words hold the first half."""
+    return lane % (LANES // 2) * 2 + lane // (LANES // 2)
+
+
+@inlined
+def _add_leaves(codes: np.ndarray, leaf_values: np.ndarray, sums: np.ndarray) -> None:
+    for byte in range(LANES):
+        total = sums[byte]
         for slot in range(GROUP):
-            total += values[slot * LANES + codes[slot * LANES + lane]]
-        sums[lane] = total
-
-
-@entry
-def sum_leaves(roots, splits, leaves, offset, ranks, order, packets, masks, references, sums, totals):
-    counts = np.empty(GROUP, np.uint32)
-    values = np.empty(GROUP * LANES)
-    codes = masks[PLANES:UNPLACED].reshape(-1).view(np.uint8)
-    for start in range(0, len(order), BATCH * LANES):
-        pixels = order[start : start + BATCH * LANES]
-        count = (len(pixels) + LANES - 1) // LANES
-        for channel in range(len(ranks)):
-            for place in range(count * LANES):
-                packets[place // LANES, channel, place % LANES] = ranks[channel, pixels[min(place, len(pixels) - 1)]]
-        sums[:] = offset
-        for first in range(0, len(roots), GROUP):
-            group = roots[first : first + GROUP]
-            for packet in range(count):
-                leaf_end = _find_leaves(group, splits, packets[packet], masks, references)
-                _number_leaves(leaves, masks, references, leaf_end, counts, values)
-                _swap_bits(masks, 4, 0x0F0F)
-                _swap_bits(masks, 2, 0x3333)
-                _swap_bits(masks, 1, 0x5555)
-                _add_leaves(codes, values, sums[packet * LANES :])
-        for place in range(len(pixels)):
-            lane = place % LANES
-            totals[pixels[place]] = sums[place - lane + lane % 128 * 2 + lane // 128]
+            total += leaf_values[slot * LANES + codes[slot * LANES + byte]]
+        sums[byte] = total

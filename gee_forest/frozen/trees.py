@@ -59,14 +59,15 @@ class Trees:
         return right
 
     def predict(self, stack: np.ndarray) -> np.ndarray:
+        if len(stack) < self.width:  # The kernel checks no bounds.
+            raise InputError(f"The trees read {self.width} features, but got {len(stack)}.")
         return self._plan.sum_leaves(stack, self.offset) / self.divisor
 
     @cached_property
     def _plan(self) -> "TreePlan":
         from gee_forest.frozen.tree_plan import TreePlan  # Reading a model needs no numba.
 
-        feature, value = self.feature, self.value
-        return TreePlan(feature, value, self.roots(), self.right_children())
+        return TreePlan(self.feature, self.value, self.roots(), self.right_children())
 
     def _owed(self) -> np.ndarray:
         """Splits minus leaves before each node, and at the end. A finished tree sets a new low."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_selection import SelectorMixin
@@ -34,12 +35,16 @@ def freeze(estimator: Any) -> FrozenModel:
     """
     *selectors, model = steps = list(_steps(estimator))
     freezer = _freezer(model)
+    for selector in selectors:
+        if not _only_selects(selector):
+            raise _refusal(selector, "only feature selectors may precede the model in a pipeline")
     for step in steps:
         _require_fitted(step)
     width = steps[0].n_features_in_
     columns = np.arange(width)
     for selector in selectors:
-        columns = columns[_support(selector, len(columns))]
+        _require_width(selector, len(columns))
+        columns = columns[selector.get_support()]
     _require_width(model, len(columns))
     form = freezer(model)
     names = _feature_names(estimator, steps[0])
@@ -71,11 +76,8 @@ def _feature_names(estimator: Any, first_step: Any) -> Sequence[str] | None:
     return names
 
 
-def _support(selector: Any, width: int) -> np.ndarray:
-    if not isinstance(selector, SelectorMixin):
-        raise _refusal(selector, "only feature selectors may come before the model in a pipeline")
-    _require_width(selector, width)
-    return selector.get_support()
+def _only_selects(step: Any) -> bool:
+    return isinstance(step, SelectorMixin) and type(step).transform is SelectorMixin.transform
 
 
 def _freezer(model: Any) -> Callable[[Any], Form]:
@@ -84,7 +86,9 @@ def _freezer(model: Any) -> Callable[[Any], Form]:
         freezer = FREEZERS.get((base.__module__.partition(".")[0], base.__name__))
         if freezer and type(model).predict is base.predict:  # type: ignore[attr-defined]
             return freezer
-    if hasattr(model, "fit") and not isinstance(model, type):
+    if hasattr(model, "refit"):
+        raise _refusal(model, "it is not fitted with refit=True, so it has no best_estimator_")
+    if isinstance(model, BaseEstimator):
         _require_fitted(model)
     raise _refusal(model, f"the supported models are {listing(name for _, name in FREEZERS)}")
 
@@ -92,7 +96,7 @@ def _freezer(model: Any) -> Callable[[Any], Form]:
 def _require_fitted(estimator: Any) -> None:
     try:
         check_is_fitted(estimator)
-    except (NotFittedError, AttributeError, TypeError) as error:
+    except NotFittedError as error:
         raise _refusal(estimator, "it is not fitted. Call its fit method first") from error
 
 
@@ -163,8 +167,8 @@ def _sklearn_nodes(model: Any, weight: float = 1.0) -> _Nodes:
     tree = model.tree_
     if tree.n_outputs != 1:
         raise _refusal(model, f"it predicts {tree.n_outputs} targets. Fit one model for each")
-    if np.any(getattr(model, "is_categorical_", None)):
-        raise _refusal(model, "it splits on categories. Encode them as numeric columns")
+    if np.any(getattr(model, "is_categorical_", False)):
+        raise _refusal(model, "it has categorical features. Encode them as numeric columns")
     leaves = weight * tree.value[:, 0, 0]
     return _Nodes(tree.children_left, tree.children_right, tree.feature, tree.threshold, leaves)
 
@@ -194,13 +198,12 @@ def _freeze_xgboost(model: Any) -> Trees:
     _check_xgboost(model, learner)
     booster = learner["gradient_booster"]
     forest = booster.get("gbtree", booster)["model"]
+    trees = forest["trees"]
     # After early stopping the booster keeps later rounds, which predict ignores.
-    rounds = int(learner["attributes"].get("best_iteration", -2)) + 1
-    trees = forest["trees"][: forest["iteration_indptr"][rounds]]
+    if (best := learner["attributes"].get("best_iteration")) is not None:
+        trees = trees[: forest["iteration_indptr"][int(best) + 1]]
     if not trees:
         raise _refusal(model, "it has no trees")
-    if any(any(tree["split_type"]) for tree in trees):
-        raise _refusal(model, "it splits on categories. Encode them as numeric columns")
     weights = booster.get("weight_drop") or forest.get("weight_drop") or [1.0] * len(trees)
     offset = np.float32(learner["learner_model_param"]["base_score"].strip("[]"))
     return _join(list(map(_xgboost_nodes, trees, weights)), float(offset))
