@@ -5,8 +5,6 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.standin.server import StandIn
-
 OFFLINE = Path(__file__).parent / "offline"
 DATA = Path(os.environ.get("GEE_FOREST_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -33,6 +31,8 @@ def data():
 @pytest.fixture(scope="session")
 def earth_engine_server():
     """The stand-in for Earth Engine, for fixtures that outlive one test."""
+    from tests.standin.server import StandIn
+
     with StandIn() as server:
         yield server
 

@@ -1,6 +1,7 @@
 """Cutting the work into requests of a size that the service accepts."""
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -27,8 +28,8 @@ class Batch(NamedTuple):
     pixels: NDArray[np.int64]
 
 
-def feature_groups(expressions: Sequence[Expression]) -> list[Sequence[Expression]]:
-    return [expressions[at : at + MAX_FEATURES] for at in range(0, len(expressions), MAX_FEATURES)]
+def downloads_of(block: Tile, expressions: Sequence[Expression]) -> list[Download]:
+    return [Download(group, block) for group in _feature_groups(expressions)]
 
 
 def sample_batches(
@@ -38,9 +39,13 @@ def sample_batches(
     return [
         Batch(group, nearby)
         for marks, members in group_equal_rows(wanted.T)
-        for group in feature_groups([expressions[at] for at in np.flatnonzero(marks)])
+        for group in _feature_groups(list(compress(expressions, marks)))
         for nearby in _nearby_groups(pixels[members])
     ]
+
+
+def _feature_groups(expressions: Sequence[Expression]) -> list[Sequence[Expression]]:
+    return [expressions[at : at + MAX_FEATURES] for at in range(0, len(expressions), MAX_FEATURES)]
 
 
 def _nearby_groups(pixels: NDArray[np.int64], size: int = NEIGHBOURHOOD) -> list[NDArray[np.int64]]:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from gee_forest.earthengine.lattice import BLOCK, group_by_square, pick
 from gee_forest.files import atomic, fingerprint
 from gee_forest.grid import Tile
 
@@ -36,13 +37,28 @@ class FeatureCache:
 
     def samples(self) -> NDArray:
         """Every pixel sampled so far, as records of type `SAMPLE`."""
-        batches = map(load_array, sorted((self._folder / "samples").glob("[!.]*.npy")))
-        return np.concatenate([np.empty(0, SAMPLE), *(b for b in batches if b is not None)])
+        batches = [np.empty(0, SAMPLE)]
+        for path in sorted((self._folder / "samples").glob("[!.]*.npy")):
+            if (batch := load_array(path)) is not None:
+                batches.append(batch)
+            else:
+                # Its pixels may come back in other batches, under other names.
+                path.unlink(missing_ok=True)
+        return np.concatenate(batches)
 
     def save_samples(self, pixels: NDArray[np.int64], values: NDArray[np.float32]) -> None:
         batch = np.empty(len(pixels), SAMPLE)
         batch["pixel"], batch["value"] = pixels, values
         save_array(self._folder / "samples" / f"{fingerprint(pixels.tolist())}.npy", batch)
+
+    def disagreements(self, blocks: set[Tile]) -> int:
+        """How many sampled pixels have another value in these blocks."""
+        samples, count = self.samples(), 0
+        for block, members in group_by_square(samples["pixel"], BLOCK).items():
+            if block in blocks and (stored := self.block(block)) is not None:
+                a, b = samples["value"][members], pick(stored, block, samples["pixel"][members])
+                count += int(np.sum(~np.isclose(a, b, rtol=0, atol=0, equal_nan=True)))
+        return count
 
     def _block_path(self, block: Tile) -> Path:
         return self._folder / "blocks" / f"{block.row}_{block.col}.npy"
@@ -57,7 +73,7 @@ def save_array(path: Path, array: NDArray) -> None:
 
 
 def load_array(path: Path) -> NDArray | None:
-    """The saved array, or None if it is absent. A damaged file is removed, and so absent."""
+    """The saved array, or None if it is absent or damaged."""
     try:
         stored = path.read_bytes()
     except FileNotFoundError:
@@ -66,5 +82,4 @@ def load_array(path: Path) -> NDArray | None:
     if hashlib.sha256(content).digest() == digest:
         return np.load(io.BytesIO(content))
     logger.warning("The cache file %s is damaged and will be fetched again.", path)
-    path.unlink(missing_ok=True)
     return None

@@ -1,13 +1,15 @@
-"""What must hold before quota is spent on a study's pixels."""
+"""Checks, at run time, of what the service could otherwise get wrong in silence."""
 
 import logging
 from collections.abc import Callable
+from pathlib import Path
 
 from pyproj import Geod, Transformer
 
+from gee_forest.earthengine.cache import FeatureCache
 from gee_forest.errors import InputError, listing
 from gee_forest.features.expression import Scenes
-from gee_forest.grid import Grid
+from gee_forest.grid import Grid, Tile
 
 logger = logging.getLogger(__name__)
 
@@ -43,4 +45,15 @@ def check_placement(grid: Grid, locate: Callable[[float, float], tuple[float, fl
         raise InputError(
             f"Earth Engine places the CRS '{grid.crs.name}' {shift_m:,.0f} m from where it "
             "should be, so imagery and plots would not line up. Use a WGS 84 UTM zone for the grid."
+        )
+
+
+def check_agreement(caches: list[FeatureCache], downloaded: set[Tile], folder: Path) -> None:
+    """The model was fitted to the samples, and the map is made from the blocks."""
+    if count := sum(cache.disagreements(downloaded) for cache in caches):
+        logger.warning(
+            "%d values sampled at the plots differ from the pixels downloaded now. The catalogue "
+            "may have changed since; to fetch both afresh, delete %s and the results.",
+            count,
+            folder,
         )

@@ -1,10 +1,11 @@
 """The Earth Engine engine: answers from the cache, and asks the service for what it lacks."""
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,14 @@ from gee_forest.earthengine.batches import (
     MAX_POINTS,
     Batch,
     Download,
-    feature_groups,
+    downloads_of,
     sample_batches,
 )
 from gee_forest.earthengine.cache import CACHE_VERSION, FeatureCache, load_array, save_array
-from gee_forest.earthengine.checks import check_placement, check_scenes
+from gee_forest.earthengine.checks import check_agreement, check_placement, check_scenes
 from gee_forest.earthengine.connection import Connection
-from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of
+from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of, pick
+from gee_forest.errors import GeeForestError
 from gee_forest.features.expression import Composite, Expression, Scenes
 from gee_forest.files import fingerprint
 from gee_forest.grid import Grid, Tile
@@ -28,6 +30,8 @@ from gee_forest.tiles import blocks, run_parallel, split
 
 if TYPE_CHECKING:
     from gee_forest.earthengine.service import Service
+
+Request = TypeVar("Request", Batch, Download)
 
 BLOCK_BYTES = BLOCK * BLOCK * np.dtype(np.float32).itemsize
 
@@ -38,7 +42,7 @@ _repair_lock = threading.Lock()
 class EarthEngine:
     """Evaluates composites on `grid`. It signs in only when the cache lacks something.
 
-    Public methods take the grid's rows and columns; private ones take the lattice's.
+    Public methods take the grid's rows and columns; the cache counts in the lattice's.
     """
 
     def __init__(self, grid: Grid, connection: Connection, cache: Path) -> None:
@@ -61,20 +65,26 @@ class EarthEngine:
         pixels, positions = np.unique(asked, axis=0, return_inverse=True)
         distinct = list(dict.fromkeys(expressions))
         values, lacking = self._look_up(distinct, pixels)
-        while lacking.any():
+        if lacking.any():
             self._fetch_samples(distinct, pixels, lacking)
             values, lacking = self._look_up(distinct, pixels)
-        return values[np.ix_([distinct.index(each) for each in expressions], positions.ravel())]
+        if lacking.any():
+            raise self._cache_failure()
+        return values[[distinct.index(each) for each in expressions]][:, positions.ravel()]
 
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
         """Download the blocks under these tiles that the cache lacks."""
-        self._download_all(self._downloads(expressions, self._blocks_under(tiles)))
+        downloads = self._downloads(expressions, tiles)
+        self._run(self._download, downloads, "Downloading")
+        if downloads:
+            caches = [self._cache(expression) for expression in dict.fromkeys(expressions)]
+            check_agreement(caches, {download.block for download in downloads}, self._folder)
 
     def pending_download(
         self, expressions: Sequence[Expression], tiles: Sequence[Tile]
     ) -> tuple[int, int]:
         """The requests for pixels that `prepare` would make, and their bytes. Needs no network."""
-        downloads = self._downloads(expressions, self._blocks_under(tiles))
+        downloads = self._downloads(expressions, tiles)
         return len(downloads), BLOCK_BYTES * sum(len(each.expressions) for each in downloads)
 
     def read(self, expressions: Sequence[Expression], tile: Tile) -> NDArray[np.float32]:
@@ -82,8 +92,11 @@ class EarthEngine:
         area = self._on_lattice(tile)
         values = np.empty((len(expressions), *area.shape), np.float32)
         for block, part in zip(blocks(area, BLOCK), split(area, BLOCK), strict=True):
-            for band, stored in zip(values, self._load(expressions, block), strict=True):
-                band[part.within(area)] = stored[part.within(block)]
+            stored = self._load(expressions, block)
+            for band, expression in zip(values, expressions, strict=True):
+                if expression not in stored:
+                    raise self._cache_failure()
+                band[part.within(area)] = stored[expression][part.within(block)]
         return values
 
     def scene_count(self, scenes: Scenes) -> int:
@@ -95,9 +108,7 @@ class EarthEngine:
         # Importing the client takes a second, which a cached run need not spend.
         from gee_forest.earthengine.service import Service
 
-        service = Service(self.connection, self._lattice)
-        check_placement(self.grid, service.locate)
-        return service
+        return Service(self.connection, self._lattice)
 
     def _cache(self, expression: Expression) -> FeatureCache:
         if expression not in self._caches:
@@ -106,9 +117,6 @@ class EarthEngine:
 
     def _on_lattice(self, tile: Tile) -> Tile:
         return Tile(tile.row + self._place.row, tile.col + self._place.col, *tile.shape)
-
-    def _blocks_under(self, tiles: Sequence[Tile]) -> list[Tile]:
-        return sorted({block for tile in tiles for block in blocks(self._on_lattice(tile), BLOCK)})
 
     def _scene_counts(self, scenes: Scenes) -> tuple[int, int]:
         path = self._folder / "scenes" / f"{fingerprint(repr(scenes), self._place)}.npy"
@@ -120,41 +128,62 @@ class EarthEngine:
                 save_array(path, counts)
         return int(counts[0]), int(counts[1])
 
-    def _check(self, requests: Iterable[Batch | Download]) -> None:
+    def _check(self, requests: Sequence[Request]) -> None:
+        """Meet a fault of the sign-in, the CRS or the period once, and not on every thread."""
+        self._service.sign_in()
+        if not self._checked:
+            check_placement(self.grid, self._service.locate)
         expressions = dict.fromkeys(each for request in requests for each in request.expressions)
         for node in (node for expression in expressions for node in expression.walk()):
             if isinstance(node, Composite) and node.scenes not in self._checked:
                 check_scenes(node.scenes, *self._scene_counts(node.scenes))
                 self._checked.add(node.scenes)
 
-    def _downloads(self, expressions: Sequence[Expression], wanted: list[Tile]) -> list[Download]:
-        caches = {expression: self._cache(expression) for expression in expressions}
-        return [
-            Download(group, block)
-            for block in wanted
-            for group in feature_groups([e for e, c in caches.items() if not c.has_block(block)])
-        ]
+    def _run(self, fetch: Callable[[Request], None], requests: list[Request], title: str) -> None:
+        if requests:
+            self._check(requests)
+            list(run_parallel(fetch, requests, title, self.connection.workers))
 
-    def _download_all(self, downloads: list[Download]) -> None:
-        if downloads:
-            self._check(downloads)
-            list(run_parallel(self._download, downloads, "Downloading", self.connection.workers))
+    def _cache_failure(self) -> GeeForestError:
+        return GeeForestError(
+            f"Files just written to {self._folder} are gone or damaged. Check the disk, and that "
+            "nothing else is clearing that folder."
+        )
+
+    def _downloads(
+        self, expressions: Sequence[Expression], tiles: Sequence[Tile]
+    ) -> list[Download]:
+        caches = {expression: self._cache(expression) for expression in expressions}
+        wanted = {block for tile in tiles for block in blocks(self._on_lattice(tile), BLOCK)}
+        return [
+            download
+            for block in sorted(wanted)
+            for download in downloads_of(
+                block, [e for e in caches if not caches[e].has_block(block)]
+            )
+        ]
 
     def _download(self, download: Download) -> None:
         values = self._service.download(*download)
         for expression, band in zip(download.expressions, values, strict=True):
             self._cache(expression).save_block(download.block, band)
 
-    def _load(self, expressions: Sequence[Expression], block: Tile) -> list[NDArray[np.float32]]:
-        found = [self._cache(expression).block(block) for expression in expressions]
-        if any(band is None for band in found):
+    def _load(self, expressions: Sequence[Expression], block: Tile) -> dict[Expression, NDArray]:
+        """Each expression's block, fetched now if it is absent or damaged."""
+        bands = self._stored(expressions, block)
+        if len(bands) < len(set(expressions)):
             with _repair_lock:
-                downloads = self._downloads(expressions, [block])
-                self._check(downloads)
-                for download in downloads:
+                bands = self._stored(expressions, block)
+                lacking = [each for each in dict.fromkeys(expressions) if each not in bands]
+                for download in downloads_of(block, lacking):
+                    self._check([download])
                     self._download(download)
-            found = [self._cache(expression).block(block) for expression in expressions]
-        return [band for band in found if band is not None]
+                bands |= self._stored(lacking, block)
+        return bands
+
+    def _stored(self, expressions: Sequence[Expression], block: Tile) -> dict[Expression, NDArray]:
+        bands = {expression: self._cache(expression).block(block) for expression in expressions}
+        return {expression: band for expression, band in bands.items() if band is not None}
 
     def _look_up(
         self, expressions: list[Expression], pixels: NDArray[np.int64]
@@ -171,7 +200,7 @@ class EarthEngine:
             lacking[at, places[places >= 0]] = False
             for block, members in by_block.items():
                 if lacking[at, members].any() and (stored := cache.block(block)) is not None:
-                    values[at, members] = stored[tuple((pixels[members] - block[:2]).T)]
+                    values[at, members] = pick(stored, block, pixels[members])
                     lacking[at, members] = False
         return values, lacking
 
@@ -182,13 +211,11 @@ class EarthEngine:
         for block, members in group_by_square(pixels, BLOCK).items():
             # Where pixels crowd, as under polygons, one download replaces many batches.
             if lacking[:, members].any(axis=0).sum() > MAX_POINTS:
-                wanted = np.flatnonzero(lacking[:, members].any(axis=1))
-                downloads += self._downloads([expressions[at] for at in wanted], [block])
+                wanted = list(compress(expressions, map(np.any, lacking[:, members])))
+                downloads += downloads_of(block, wanted)
                 lacking[:, members] = False
-        self._download_all(downloads)
-        batches = sample_batches(expressions, pixels, lacking)
-        self._check(batches)
-        list(run_parallel(self._sample, batches, "Sampling", self.connection.workers))
+        self._run(self._download, downloads, "Downloading")
+        self._run(self._sample, sample_batches(expressions, pixels, lacking), "Sampling")
 
     def _sample(self, batch: Batch) -> None:
         values = self._service.sample(*batch)

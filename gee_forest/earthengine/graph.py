@@ -23,7 +23,7 @@ MAX_SCENES_PER_DAY = 8
 # Each is given the most values that a pixel can have. Past `maxRaw` a median is approximate.
 REDUCERS: dict[Reducer, Callable[[int], ee.Reducer]] = {
     "median": lambda most: ee.Reducer.median(maxRaw=max(most, 64)),
-    "mean": lambda most: ee.Reducer.mean().unweighted(),
+    "mean": lambda most: ee.Reducer.mean(),
 }
 
 
@@ -54,7 +54,8 @@ def _reduce_together(composites: Sequence[Composite], area: ee.Geometry) -> ee.I
         return _stack(per_scene, {band: scene.select([band.name]).toDouble() for band in bands})
 
     reducer = REDUCERS[composites[0].reducer](MAX_SCENES_PER_DAY * day_count(scenes))
-    reduced = load_scenes(scenes, area).map(evaluate).reduce(reducer)
+    # At a scene's edge its mask can be a fraction, which must not act as a weight.
+    reduced = load_scenes(scenes, area).map(evaluate).reduce(reducer.unweighted())
     # Where no scene reaches, the result has no bands, and blank ones move up into their places.
     return reduced.addBands(blank(len(composites)))
 

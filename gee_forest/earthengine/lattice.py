@@ -17,9 +17,15 @@ def lattice_of(grid: Grid) -> tuple[Grid, Tile]:
     t = grid.transform
     # Rounding to about a millionth of a pixel removes the noise of the study's own corner.
     digits = 6 - math.floor(math.log10(math.hypot(t.a, t.d)))
+    # Adding 0.0 turns -0.0 into 0.0, which would otherwise name another cache.
     x, y = (round(float(value), digits) + 0.0 for value in grid.to_world(row, col))
     lattice = Grid(grid.crs, Affine(t.a, t.b + 0.0, x, t.d + 0.0, t.e, y), 1, 1)
     return lattice, Tile(-row, -col, grid.height, grid.width)
+
+
+def pick(values: np.ndarray, block: Tile, pixels: np.ndarray) -> np.ndarray:
+    """From the values of a block, those at some pixels (row, column) of the lattice."""
+    return values[pixels[:, 0] - block.row, pixels[:, 1] - block.col]
 
 
 def group_by_square(pixels: np.ndarray, size: int) -> dict[Tile, np.ndarray]:

@@ -38,6 +38,10 @@ class Service:
         self._crs = f"EPSG:{code}" if code else lattice.crs.to_wkt("WKT1_GDAL")
         self._crs_key = "crsCode" if code else "crsWkt"
 
+    def sign_in(self) -> None:
+        with signed_in(self._connection):
+            pass
+
     def download(self, expressions: Sequence[Expression], tile: Tile) -> Values:
         """The pixels of a tile, shaped (expressions, height, width)."""
 
@@ -53,7 +57,8 @@ class Service:
     def count_scenes(self, scenes: Scenes, tile: Tile) -> NDArray[np.int64]:
         """How many scenes touch the tile, and how many of those have their linked bands."""
         with signed_in(self._connection):
-            return np.sum(scene_counts(scenes, self._rectangle(tile)).getInfo(), axis=0)
+            counts = ee.data.computeValue(scene_counts(scenes, self._rectangle(tile)))
+        return np.sum(counts, axis=0)
 
     def locate(self, x: float, y: float) -> tuple[float, float]:
         """The longitude and latitude at which the service puts a point of the CRS."""

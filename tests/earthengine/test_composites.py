@@ -97,7 +97,7 @@ def test_a_grid_in_another_crs(earth_engine, new_engine, crs, size):
 
 
 def test_a_crs_that_the_service_places_elsewhere_is_refused(new_engine, monkeypatch):
-    monkeypatch.setattr("tests.standin.values.reproject", lambda x, y, *_: (x + 0.001, y))
+    monkeypatch.setattr("tests.standin.values.reproject", lambda x, y, **_: (x + 0.001, y))
     grid = Grid(CRS(4490), Affine(0.0003, 0, 118.02, 0, -0.0003, 27.11), 5, 5)
     with pytest.raises(InputError, match=r"99 m from.*UTM"):
         new_engine(grid).read([bands_of("landsat")["SR_B4"]], grid.whole)

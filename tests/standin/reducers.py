@@ -93,8 +93,8 @@ def reduce_collection(collection, reducer):
         return [_apply(reducer, layers, pixels) for layers in zip(*by_scene, strict=True)]
 
     def band(n, name):
-        compute = lambda pixels: pixels.once(all_bands)[n]  # noqa: E731
-        return Band(f"{name}_{reducer.name}", np.dtype(float), compute)
+        label = f"{name}_{reducer.name}"
+        return Band(label, np.dtype(float), lambda pixels: pixels.once(all_bands)[n])
 
     return Image([band(n, name) for n, name in enumerate(collection[0].names)])
 

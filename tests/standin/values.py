@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyproj
@@ -40,7 +40,7 @@ class Geometry:
     crs: str
 
     def to(self, crs):
-        move = lambda x, y: reproject(x, y, self.crs, crs)  # noqa: E731
+        move = partial(reproject, source=self.crs, target=crs)
         return (
             self.shape
             if crs == self.crs
