@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -69,14 +70,19 @@ class Grid:
     def bounds(self) -> Bounds:
         return self.outline.bounds
 
-    @property
-    def pixel_size_m(self) -> float:
-        """The side of a square with the ground area of the central pixel."""
+    @cached_property
+    def pixel_sides_m(self) -> tuple[float, float]:
+        """The width and height of the central pixel on the ground."""
         x, y = self.to_world(
-            self.height / 2 + np.array([0, 0, 1, 1]), self.width / 2 + np.array([0, 1, 1, 0])
+            self.height / 2 + np.array([0, 0, 1]), self.width / 2 + np.array([0, 1, 0])
         )
         lon, lat = Transformer.from_crs(self.crs, 4326, always_xy=True).transform(x, y)
-        return math.sqrt(abs(Geod(ellps="WGS84").polygon_area_perimeter(lon, lat)[0]))
+        across, down = Geod(ellps="WGS84").inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])[2]
+        return float(across), float(down)
+
+    @property
+    def pixel_size_m(self) -> float:
+        return math.sqrt(math.prod(self.pixel_sides_m))
 
     def to_world(self, rows: ArrayLike, cols: ArrayLike) -> tuple[NDArray, NDArray]:
         """The x and y of positions in pixels. A pixel's centre is at its index plus 0.5."""

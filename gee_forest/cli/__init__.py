@@ -1,1 +1,53 @@
 """The commands: each parses, calls one function and shows the result."""
+
+import logging
+import sys
+
+import typer
+
+from gee_forest import __version__
+from gee_forest.cli import predict, start, steps
+from gee_forest.errors import GeeForestError, InputError
+
+app = typer.Typer(
+    help="Forest maps with honest accuracy, from field plots and satellite imagery.",
+    epilog="Add --debug to any command to see the traceback of an error.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    start.demo,
+    start.init,
+    steps.run,
+    steps.sample,
+    steps.fit,
+    steps.map,
+    steps.report,
+    predict.predict,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def options(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+    if version:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0 when done, 2 when the user's input is at fault and 1 otherwise."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    logging.basicConfig(format="Note: %(message)s")
+    try:
+        app([word for word in arguments if word != "--debug"], prog_name="gee-forest")
+    except Exception as error:
+        if "--debug" in arguments:
+            raise
+        if isinstance(error, GeeForestError | OSError):
+            typer.echo(f"Error: {error}", err=True)
+        else:
+            typer.echo(f"Unexpected error: {error!r}. Add --debug to see where.", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -18,6 +18,7 @@ from gee_forest.features.expression import (
 
 # Scenes reach the catalogue up to about this long after they are taken.
 INGESTION_DELAY = timedelta(days=30)
+BROAD_BAND_INDICES = ("NDVI", "EVI", "SAVI", "NDMI", "NBR")
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,13 @@ class Sensor:
     edge_m: float
     # Each band's name, and the symbol that index formulas use for it.
     bands: dict[str, str]
+    # The index catalogue's name for it, under which it lists wavelengths.
+    platform: str
     scale: float
     offset: float
     # The first is the default.
     cloud_masks: dict[str, CloudMask]
+    default_indices: tuple[str, ...]
     credit: str
 
     def reflectance(
@@ -86,6 +90,7 @@ def _landsat(title: str, first_day: date, *missions: str) -> Sensor:
             "SR_B6": "S1",
             "SR_B7": "S2",
         },
+        platform="landsat8",
         scale=0.0000275,
         offset=-0.2,
         cloud_masks={
@@ -94,6 +99,7 @@ def _landsat(title: str, first_day: date, *missions: str) -> Sensor:
                 "no fill, cloud, cirrus, shadow or snow in QA_PIXEL and no flag in QA_RADSAT",
             )
         },
+        default_indices=BROAD_BAND_INDICES,
         credit="Landsat imagery courtesy of the U.S. Geological Survey.",
     )
 
@@ -117,6 +123,7 @@ SENSORS = {
             "B11": "S1",
             "B12": "S2",
         },
+        platform="sentinel2a",
         scale=0.0001,
         offset=0,
         cloud_masks={
@@ -129,6 +136,7 @@ SENSORS = {
                 _one_of("SCL", 4, 5, 6), "vegetation, bare soil or water in the SCL band"
             ),
         },
+        default_indices=(*BROAD_BAND_INDICES, "NDREI"),
         credit="Contains modified Copernicus Sentinel data.",
     ),
     "landsat": _landsat("Landsat 8 and 9", date(2013, 3, 18), "LC08", "LC09"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,8 +23,6 @@ if TYPE_CHECKING:
     from geopandas import GeoSeries
     from pyproj import CRS
 
-logger = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True, eq=False)
 class Plots:
@@ -40,6 +37,7 @@ class Plots:
     predictors: pd.DataFrame
     geometry: GeoSeries | None
     status: pd.Series
+    notes: tuple[str, ...] = ()  # what the reader set aside
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -77,6 +75,7 @@ def read_plots(
     taken = [table.find(name) for name in roles]
     known_crs = None if crs is None else parse_crs(crs)
     pair = coordinate_columns(table, x, y, known_crs)
+    notes = list(table.notes)
     plots = Plots(
         ids=table.text(id) if id else pd.Series(range(1, len(table) + 1), name="id").astype(str),
         target=_target(table, target),
@@ -85,10 +84,10 @@ def read_plots(
         stratum=_labels(table, stratum) if stratum else None,
         weight=_numbers(table, weight) if weight else None,
         predictors=_predictors(table, predictors, target, [*taken, *(pair or ())]),
-        geometry=_geometry(table, pair, known_crs, need_location),
+        geometry=_geometry(table, pair, known_crs, need_location, notes),
         status=pd.Series(status.OK, index=range(len(table)), name="status"),
     )
-    plots = replace(plots, status=_statuses(plots, need_location))
+    plots = replace(plots, status=_statuses(plots, need_location), notes=tuple(notes))
     _require_complete(plots, table)
     return plots
 
@@ -144,7 +143,11 @@ def _predictors(
 
 
 def _geometry(
-    table: Table, pair: tuple[str, str] | None, crs: CRS | None, need_location: bool
+    table: Table,
+    pair: tuple[str, str] | None,
+    crs: CRS | None,
+    need_location: bool,
+    notes: list[str],
 ) -> GeoSeries | None:
     try:
         return read_geometry(table, pair, crs)
@@ -152,7 +155,7 @@ def _geometry(
         if need_location:
             raise
         if pair or table.geometry is not None:
-            logger.warning("The plots' locations are not used. %s", error)
+            notes.append(f"The plots' locations are not used. {error}")
         return None
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -27,8 +26,6 @@ from gee_forest.plots.workbook import WORKBOOK_SUFFIXES, read_sheet
 if TYPE_CHECKING:
     from geopandas import GeoSeries
 
-logger = logging.getLogger(__name__)
-
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
 
 
@@ -43,6 +40,7 @@ class Table:
     line_word: str  # what the format calls a row: "line", "feature", ...
     notation: Notation
     geometry: GeoSeries | None = None
+    notes: tuple[str, ...] = ()  # what the reader set aside
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -124,12 +122,12 @@ def read_table(
     else:
         rows, separator = read_delimited(path, encoding)
         line_word = "line"
-    header, body = _header_and_body(rows, wanted, path, line_word)
+    header, body, notes = _header_and_body(rows, wanted, path, line_word)
     if separator:
         require_aligned(header, body, path)
     names, cells = _to_columns(header, body)
     notation = Notation(cells, decimal, comma_separated=separator == ",")
-    return Table(path, names, cells, [row.line for row in body], line_word, notation)
+    return Table(path, names, cells, [row.line for row in body], line_word, notation, notes=notes)
 
 
 def _require_options(path: Path, sheet: str | None, layer: str | None, decimal: str | None) -> None:
@@ -146,7 +144,7 @@ def _require_options(path: Path, sheet: str | None, layer: str | None, decimal: 
 
 def _header_and_body(
     rows: list[Row], wanted: Sequence[str], path: Path, line_word: str
-) -> tuple[Row, list[Row]]:
+) -> tuple[Row, list[Row], tuple[str, ...]]:
     if len(rows) < 2:
         raise InputError(f"{path.name} has no data: it needs a header and a row below it.")
     require_shape(path, len(rows), max(len(row.cells) for row in rows))
@@ -156,10 +154,9 @@ def _header_and_body(
             f"{path.name} has no data below its header on {line_word} {header.line}. "
             "Put the column names above the data."
         )
-    if others:
-        described = (f"{row.line} ({' '.join(row.filled)[:40]})" for row in others)
-        logger.warning("%s: not read as data: %s %s", path.name, line_word, listing(described))
-    return header, body
+    described = (f"{row.line} ({' '.join(row.filled)[:40]})" for row in others)
+    note = f"Not read as data in {path.name}: {line_word} {listing(described)}."
+    return header, body, (note,) if others else ()
 
 
 def _to_columns(header: Row, body: list[Row]) -> tuple[list[str], list[Sequence[Cell]]]:

@@ -70,10 +70,10 @@ def test_a_plot_is_not_taken_for_a_note_or_a_summary(text_file, text):
     assert len(read_table(text_file(text), wanted=["volume"])) == 3
 
 
-def test_a_mean_among_classes_is_known_by_its_value_and_logged(text_file, caplog):
+def test_a_mean_among_classes_is_known_by_its_value_and_noted(text_file):
     table = read_table(text_file("site,volume\ngood,5\npoor,6\ngood,9\nAverage,6.67\n"))
     assert table.numbers("volume").tolist() == [5, 6, 9]
-    assert "line 5 (Average 6.67)" in caplog.text
+    assert "line 5 (Average 6.67)" in table.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -228,7 +228,7 @@ def test_published_files(data, name, column, rows, first):
     assert (len(table), table.text(column)[0]) == (rows, first)
 
 
-def test_another_table_above_the_header_is_mentioned(text_file, caplog):
+def test_another_table_above_the_header_is_mentioned(text_file):
     table = read_table(text_file("a,b\n1,2\n\nplot,volume\n3,4\n"), wanted=["volume"])
     assert table.numbers("volume").tolist() == [4]
-    assert "line 2 (1 2)" in caplog.text
+    assert "line 2 (1 2)" in table.notes[0]

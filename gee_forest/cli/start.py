@@ -1,0 +1,27 @@
+"""The commands that write a study."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import gee_forest as gf
+
+
+def demo(
+    folder: Annotated[Path, typer.Argument(help="Where to write it.")] = Path("gee-forest-demo"),
+) -> None:
+    """Write and run a small synthetic study. Needs no account or network."""
+    typer.echo(gf.demo(folder))
+
+
+def init(
+    plots: Annotated[Path, typer.Argument(help="The plot file.")],
+    target: Annotated[str, typer.Option(help="The column to map.")],
+    output: Annotated[Path, typer.Option("--output", "-o")] = Path("study.toml"),
+    sheet: Annotated[str | None, typer.Option(help="The sheet, if several fit.")] = None,
+    layer: Annotated[str | None, typer.Option(help="The layer, if several fit.")] = None,
+) -> None:
+    """Write a commented study.toml for a plot file."""
+    path = gf.init(plots, target=target, output=output, sheet=sheet, layer=layer)
+    typer.echo(f"Wrote {path}. Fill in the lines marked TO DO, then: gee-forest run {path}")

@@ -1,0 +1,40 @@
+"""The commands that run a study's steps."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import gee_forest as gf
+
+StudyFile = Annotated[Path, typer.Argument(help="The study file, or its folder.")]
+DEFAULT = Path("study.toml")
+
+
+def run(
+    study: StudyFile = DEFAULT,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and its size.")] = False,
+) -> None:
+    """Run every step that is stale."""
+    loaded = gf.Study.load(study)
+    typer.echo("\n".join(loaded.plan()) if dry_run else loaded.run())
+
+
+def sample(study: StudyFile = DEFAULT) -> None:
+    """Read the features at the plots."""
+    typer.echo(gf.Study.load(study).sample())
+
+
+def fit(study: StudyFile = DEFAULT) -> None:
+    """Train and validate the model."""
+    typer.echo(gf.Study.load(study).fit())
+
+
+def map(study: StudyFile = DEFAULT) -> None:
+    """Apply the model to the region."""
+    typer.echo(gf.Study.load(study).map())
+
+
+def report(study: StudyFile = DEFAULT) -> None:
+    """Write the report."""
+    typer.echo(gf.Study.load(study).report())

@@ -1,0 +1,142 @@
+"""A raster file: what it holds, and its pixels with NaN for every kind of nodata."""
+
+import threading
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import rasterio
+from numpy.typing import NDArray
+from pyproj import CRS
+from rasterio.enums import ColorInterp, MaskFlags
+from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
+from rasterio.windows import Window
+
+from gee_forest.errors import InputError, listing
+from gee_forest.grid import Grid, Tile
+
+# What other programs write for "no data", taken as such in a band that has no nodata tag.
+USUAL_FILLS = (-9999, -32768)
+# Infinities and the extremes of float32, another usual fill, lie beyond any measurement.
+LARGEST_VALUE = 1e30
+
+
+class Raster:
+    """An open raster. Threads may share it, and so share GDAL's cache of its blocks."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._dataset = dataset = _open(path)
+        self._lock = threading.Lock()
+        self.grid = Grid(CRS(dataset.crs.to_wkt()), dataset.transform, *dataset.shape)
+        self.scales: tuple[float, ...] = dataset.scales
+        self.offsets: tuple[float, ...] = dataset.offsets
+        self.has_classes = ColorInterp.palette in dataset.colorinterp
+        self._nodata = dataset.nodatavals
+        self._has_mask = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
+
+    @property
+    def band_names(self) -> dict[int, str]:
+        """Each band's description, or else the file's name, by band number."""
+        dataset, stem = self._dataset, self.path.stem
+        bands = [n for n in dataset.indexes if dataset.colorinterp[n - 1] != ColorInterp.alpha]
+        return {
+            n: (dataset.descriptions[n - 1] or "").strip()
+            or (stem if len(bands) == 1 else f"{stem}_{n}")
+            for n in bands
+        }
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the pixels depend on, through any depth of virtual rasters."""
+        found = [Path(name) for name in self._dataset.files]
+        nested = [path for path in found[1:] if path.suffix.lower() == ".vrt"]
+        found += [file for path in nested for file in Raster(path).files]
+        # GIS programs add statistics and overviews at will; what matters in them is in `tags`.
+        return [path for path in found if not path.name.lower().endswith((".aux.xml", ".ovr"))]
+
+    @property
+    def tags(self) -> str:
+        """The metadata that decides what the pixels mean, wherever it is stored."""
+        meaning = self.grid.to_json(), self.band_names, self.scales, self.offsets, self._nodata
+        return repr((meaning, self.has_classes))
+
+    @property
+    def strip_bytes(self) -> int:
+        """The decoded size of one row, if the file can only be read in whole rows, or else 0."""
+        dataset = self._dataset
+        striped = dataset.block_shapes[0][1] >= dataset.width
+        return striped * dataset.width * sum(np.dtype(kind).itemsize for kind in dataset.dtypes)
+
+    def read(
+        self, bands: Sequence[int], tile: Tile, nodata: float | None = None
+    ) -> NDArray[np.float32]:
+        """Stored values in a tile of the raster's own grid. `nodata` is one more fill value."""
+        inside = tile.overlap(self.grid.whole)
+        if inside == tile:
+            return self._read_inside(bands, tile, nodata)
+        values = np.full((len(bands), *tile.shape), np.nan, np.float32)
+        if inside:
+            values[:, *inside.within(tile)] = self._read_inside(bands, inside, nodata)
+        return values
+
+    def close(self) -> None:
+        self._dataset.close()
+
+    def _read_inside(
+        self, bands: Sequence[int], tile: Tile, nodata: float | None
+    ) -> NDArray[np.float32]:
+        window = Window(tile.col, tile.row, tile.width, tile.height)
+        dataset = self._dataset
+        try:
+            with self._lock:
+                # One call is much faster, but rasterio allows it for one data type only.
+                groups = [bands] if len(set(dataset.dtypes)) == 1 else [[band] for band in bands]
+                parts = [dataset.read(list(g), window=window, out_dtype="float32") for g in groups]
+                valid = dataset.read_masks(bands[0], window=window) if self._has_mask else None
+        except RasterioIOError as error:
+            raise InputError(
+                f"{self.path.name} is damaged or incomplete ({error.__cause__ or error}). "
+                "Copy or download it again."
+            ) from error
+        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        for band, plane in zip(bands, values, strict=True):
+            _blank_fills(plane, self._nodata[band - 1], nodata)
+        if valid is not None:
+            values[:, valid == 0] = np.nan
+        return values
+
+
+def _blank_fills(plane: NDArray[np.float32], tagged: float | None, given: float | None) -> None:
+    stated = [fill for fill in (tagged, given) if fill is not None]
+    # The range is quick to find, and spares most tiles every other pass.
+    low, high = float(np.fmin.reduce(plane, axis=None)), float(np.fmax.reduce(plane, axis=None))
+    if max(-low, high) > LARGEST_VALUE:
+        plane[np.abs(plane) > LARGEST_VALUE] = np.nan
+    for fill in stated or USUAL_FILLS:
+        if abs(fill) <= LARGEST_VALUE and low <= np.float32(fill) <= high:
+            plane[plane == np.float32(fill)] = np.nan
+
+
+def _open(path: Path) -> rasterio.DatasetReader:
+    if not path.exists():
+        raise InputError(f"The raster {path} does not exist.")
+    try:
+        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+            dataset = rasterio.open(path.resolve())
+    except RasterioIOError as error:
+        raise InputError(f"{path.name} cannot be read as a raster: {error}") from error
+    if not dataset.count:
+        raise InputError(
+            f"{path.name} holds several data sets ({listing(dataset.subdatasets, 4)}). "
+            "Make a raster of the one you want, for example with gdalbuildvrt."
+        )
+    if not dataset.crs or dataset.transform.is_identity:
+        raise InputError(
+            f"{path.name} has no coordinate reference system or no position. "
+            "Assign them in a GIS, or with gdal_edit."
+        )
+    if any("complex" in kind for kind in dataset.dtypes):
+        raise InputError(f"{path.name} holds complex numbers. Convert it to amplitude first.")
+    return dataset

@@ -1,0 +1,89 @@
+"""Writing a Cloud-Optimised GeoTIFF tile by tile."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+from numpy.typing import NDArray
+from rasterio.errors import RasterioIOError
+from rasterio.windows import Window
+
+from gee_forest import __version__
+from gee_forest.errors import GeeForestError
+from gee_forest.files import atomic
+from gee_forest.grid import Grid, Tile
+
+SOFTWARE = "gee_forest"
+BLOCK = 512
+
+
+@contextmanager
+def cog_writer(
+    path: Path, grid: Grid, *, band: str, unit: str | None, title: str, command: str
+) -> Iterator[Callable[[Tile, NDArray[np.float32]], None]]:
+    """Yield a function that writes one tile. Pixels never written are nodata."""
+    with (
+        atomic(path) as finished,
+        tempfile.TemporaryDirectory(prefix=".", suffix=".part", dir=path.parent) as folder,
+    ):
+        # The format's layout needs all pixels first, so they go to a plain GeoTIFF.
+        plain = Path(folder) / "plain.tif"
+        with rasterio.open(plain, "w", **_profile(grid)) as dataset:
+            dataset.descriptions, dataset.units = (band,), (unit or "",)
+            dataset.update_tags(
+                TIFFTAG_IMAGEDESCRIPTION=title,
+                TIFFTAG_SOFTWARE=f"{SOFTWARE} {command} {__version__}",
+            )
+            yield lambda tile, values: dataset.write(
+                values, 1, window=Window(tile.col, tile.row, tile.width, tile.height)
+            )
+        # GDAL does not raise when the last blocks fail to reach the disk.
+        if plain.stat().st_size < _padded(grid.height) * _padded(grid.width) * 4:
+            raise GeeForestError(
+                f"The map could not be written to {path.parent}. Is the disk full?"
+            )
+        rasterio.shutil.copy(
+            plain,
+            finished,
+            driver="COG",
+            compress="DEFLATE",
+            level=1,
+            predictor="YES",
+            resampling="AVERAGE",
+            overview_compress="DEFLATE",
+            num_threads="ALL_CPUS",
+            bigtiff="IF_SAFER",
+        )
+
+
+def is_own_map(path: Path, *, command: str) -> bool:
+    """Whether that command of ours wrote the file."""
+    try:
+        with rasterio.open(path) as dataset:
+            return dataset.tags().get("TIFFTAG_SOFTWARE", "").startswith(f"{SOFTWARE} {command} ")
+    except RasterioIOError:
+        return False
+
+
+def _padded(pixels: int) -> int:
+    return -(-pixels // BLOCK) * BLOCK
+
+
+def _profile(grid: Grid) -> dict[str, object]:
+    return {
+        "driver": "GTiff",
+        "crs": grid.crs,
+        "transform": grid.transform,
+        "height": grid.height,
+        "width": grid.width,
+        "count": 1,
+        "dtype": "float32",
+        "nodata": np.nan,
+        "tiled": True,
+        "blockxsize": BLOCK,
+        "blockysize": BLOCK,
+    }

@@ -1,0 +1,105 @@
+"""Choosing the grid: its pixels, and how far it reaches."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import shapely
+from affine import Affine
+from pyproj import CRS, Transformer
+
+from gee_forest.errors import InputError, listing
+from gee_forest.grid import Grid
+from gee_forest.local.raster import Raster
+
+MAX_PIXELS = 20_000_000_000
+SOUTHERN_FALSE_NORTHING_M = 10_000_000
+
+
+def to_crs(shape: shapely.Geometry, source: CRS, target: CRS) -> shapely.Geometry:
+    """An outline in another CRS, with vertices added so that its edges bend as they should."""
+    if source.equals(target, ignore_axis_order=True):
+        return shape
+    dense = shapely.segmentize(shape, shape.length / 128) if shape.length else shape
+    transformer = Transformer.from_crs(source, target, always_xy=True)
+    return shapely.transform(dense, transformer.transform, interleaved=False)
+
+
+def finest_grid(rasters: Sequence[Raster]) -> Grid:
+    """The grid with the smallest pixels. Of those within 1 % of it, the first."""
+    sizes = [raster.grid.pixel_size_m for raster in rasters]
+    return next(r.grid for r, size in zip(rasters, sizes, strict=True) if size <= 1.01 * min(sizes))
+
+
+def lattice(crs: CRS, resolution: float, edge: tuple[float, float] = (0, 0)) -> Grid:
+    """A grid of one pixel, to be cropped to size, with a pixel corner at `edge`."""
+    return Grid(crs, Affine(resolution, 0, edge[0], 0, -resolution, edge[1]), 1, 1)
+
+
+def utm_zone(lon: np.ndarray, lat: np.ndarray) -> CRS:
+    """The UTM zone in the middle of some points, which may lie astride the antimeridian."""
+    around = (lon - lon[0] + 180) % 360 - 180 + lon[0]
+    zone = math.floor(((around.min() + around.max()) / 2 + 180) / 6) % 60 + 1
+    return CRS.from_epsg((32600 if lat.min() + lat.max() >= 0 else 32700) + zone)
+
+
+def sensor_lattice(crs: CRS, resolution_m: float, edge_m: float) -> Grid:
+    """A sensor's own pixels. Landsat's are laid out in northern zones, also in the south."""
+    southern = (crs.utm_zone or "").endswith("S")
+    northing = (edge_m + southern * SOUTHERN_FALSE_NORTHING_M) % resolution_m
+    return lattice(crs, resolution_m, (edge_m, northing))
+
+
+def adjusted(pixels: Grid, crs: CRS | None, resolution: float | None) -> Grid:
+    """`pixels` with the user's CRS or resolution. The resolution is in the CRS's own unit."""
+    t = pixels.transform
+    if crs is None or crs.equals(pixels.crs, ignore_axis_order=True):
+        result = lattice(pixels.crs, resolution, (t.c, t.f)) if resolution else pixels
+    elif resolution:
+        result = lattice(crs, resolution)
+    else:
+        raise InputError("[grid] crs needs a `resolution` too, in the unit of that CRS.")
+    if resolution and result.crs.is_geographic and resolution >= 1:
+        raise InputError(
+            f"[grid] resolution = {resolution:g} would be in degrees, the unit of "
+            f"{result.crs.name}. Set [grid] crs to a projected one, such as the UTM zone."
+        )
+    return result
+
+
+def common_extent(
+    rasters: Sequence[Raster], crs: CRS, within: shapely.Geometry | None = None
+) -> shapely.Geometry:
+    """The land that every raster covers, in `crs` as `within` is."""
+    # Starting from the smallest matters, since a global outline fits no local CRS.
+    rasters = sorted(rasters, key=lambda r: r.grid.height * r.grid.width * r.grid.pixel_size_m**2)
+    smallest = rasters[0].grid
+    extent, extent_crs = (smallest.outline, smallest.crs) if within is None else (within, crs)
+    for raster in rasters:
+        grid = raster.grid
+        moved = to_crs(extent, extent_crs, grid.crs)
+        if not np.isfinite(moved.bounds).all():
+            moved = shapely.Polygon()
+        if not grid.outline.covers(moved):
+            extent, extent_crs = shapely.make_valid(moved).intersection(grid.outline), grid.crs
+        if not extent.area:
+            others = [other.path.name for other in rasters[: rasters.index(raster)]]
+            others += [] if within is None else ["the region"]
+            raise InputError(
+                f"{raster.path.name} has no area in common with {listing(others)}. Check their "
+                "CRSs. If the files are pieces of one raster, join them first with gdalbuildvrt."
+            )
+    return to_crs(extent, extent_crs, crs)
+
+
+def crop_to(pixels: Grid, extent: shapely.Geometry) -> Grid:
+    """The part of the endless lattice of `pixels` that holds `extent`."""
+    if not np.isfinite(extent.bounds).all():
+        raise InputError(f"The study's area lies beyond what {pixels.crs.name} can show.")
+    grid = pixels.crop(pixels.covering(extent.bounds))
+    if grid.height * grid.width > MAX_PIXELS:
+        raise InputError(
+            f"The grid would have {grid.width:,} x {grid.height:,} pixels; the limit is "
+            f"{MAX_PIXELS:,}. Check the region, or set a coarser [grid] resolution."
+        )
+    return grid

@@ -1,0 +1,15 @@
+"""Numbers as a reader wants them."""
+
+import math
+
+
+def figure(value: float | None) -> str:
+    """Three significant digits or the whole number, never an exponent."""
+    if value is None:
+        return "–"
+    decimals = max(0, 2 - math.floor(math.log10(abs(value)))) if value else 0
+    return f"{value:,.{min(decimals, 8)}f}"
+
+
+def percent(share: float) -> str:
+    return "under 0.1 %" if 0 < share < 0.001 else f"{100 * share:.1f} %"

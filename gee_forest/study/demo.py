@@ -1,0 +1,139 @@
+"""The demo: a synthetic study, written to disk and run."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import rasterio
+import shapely
+from pyproj import CRS
+
+from gee_forest.errors import InputError
+from gee_forest.mapping.extent import to_crs
+from gee_forest.metrics import regression_scores
+from gee_forest.plots.output import write_csv
+from gee_forest.study.steps import MAP
+from gee_forest.study.study import Run, Study
+from gee_forest.study.synthetic import GRID, SyntheticForest, synthetic_forest
+
+PLOTS = 200
+TRUTH = "synthetic_true_volume.tif"
+STUDY = """\
+title = "Synthetic mountain forest"
+note = "Synthetic data: the plots, imagery and terrain are computer-made and show no real place."
+
+[plots]
+path = "synthetic_plots.csv"
+target = "volume"
+unit = "m3/ha"
+id = "plot_id"
+x = "x"
+y = "y"
+crs = "EPSG:32650"
+
+[region]
+path = "synthetic_region.geojson"
+mask = "synthetic_forest_mask.tif"
+
+[[rasters]]
+path = "synthetic_reflectance.tif"
+scale = 0.0001
+indices = ["NDVI", "EVI", "NDMI"]
+
+[[rasters]]
+path = "synthetic_canopy_height.tif"
+
+[[rasters]]
+path = "synthetic_elevation.tif"
+
+[design]
+kind = "random"
+"""
+
+
+def demo(folder: str | PathLike[str] = "gee-forest-demo") -> Run:
+    """Write the synthetic study, run it, and compare its map with the known truth."""
+    folder = Path(folder)
+    write_demo(folder)
+    run = Study.load(folder).run()
+    with rasterio.open(run.folder / MAP) as mapped, rasterio.open(folder / TRUTH) as truth:
+        predicted = mapped.read(1)
+        true = truth.read(1, window=truth.window(*mapped.bounds), out_shape=mapped.shape)
+    known = ~np.isnan(predicted)
+    scores = regression_scores(true[known], predicted[known])
+    line = (
+        f"truth  against the synthetic volume of every mapped pixel: R² {scores['r2']:.2f}, "
+        f"RMSE {scores['rmse']:.1f} m3/ha"
+    )
+    return replace(run, summary=(*run.summary, line))
+
+
+def write_demo(folder: Path) -> None:
+    """Add the demo's files to a folder. A file that is there already must be the same."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give the demo a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+        _write_files(Path(scratch))
+        moves = {path: folder / path.name for path in Path(scratch).iterdir()}
+        for new, old in moves.items():
+            if old.exists() and old.read_bytes() != new.read_bytes():
+                raise InputError(
+                    f"{old} exists and is not the demo's own. Give the demo a new folder, or run "
+                    f"what is there with: gee-forest run {folder}"
+                )
+        for new, old in moves.items():
+            new.replace(old)
+
+
+def _write_files(folder: Path) -> None:
+    random = np.random.default_rng(0)
+    forest = synthetic_forest(random)
+    stored = {name: np.nan_to_num(band * 10_000) for name, band in forest.reflectance.items()}
+    _write_raster(folder / "synthetic_reflectance.tif", stored, "uint16", nodata=0)
+    _write_raster(folder / "synthetic_forest_mask.tif", {"forest": forest.is_forest}, "uint8")
+    _write_raster(folder / "synthetic_canopy_height.tif", {"height": forest.canopy_height_m})
+    _write_raster(folder / "synthetic_elevation.tif", {"elevation": forest.elevation_m}, step=3)
+    _write_raster(folder / TRUTH, {"volume": forest.volume_m3_ha})
+    outline = shapely.geometry.mapping(to_crs(forest.outline, GRID.crs, CRS.from_epsg(4326)))
+    region = {"type": "Feature", "properties": {"name": "synthetic"}, "geometry": outline}
+    (folder / "synthetic_region.geojson").write_text(json.dumps(region), encoding="utf-8")
+    write_csv(_plots(forest, random), folder / "synthetic_plots.csv")
+    (folder / "study.toml").write_text(STUDY, encoding="utf-8")
+
+
+def _plots(forest: SyntheticForest, random: np.random.Generator) -> pd.DataFrame:
+    """A simple random sample of the forest, with measurement error and one lost field sheet."""
+    rows, cols = np.nonzero(forest.is_forest)
+    x, y = GRID.to_world(rows + 0.5, cols + 0.5)
+    inside = np.flatnonzero(shapely.contains_xy(forest.outline, x, y))
+    drawn = random.choice(inside, PLOTS, replace=False)
+    volume = forest.volume_m3_ha[rows[drawn], cols[drawn]] * random.normal(1, 0.05, PLOTS)
+    volume[PLOTS // 2] = np.nan
+    ids = [f"synthetic-{number:03}" for number in range(1, PLOTS + 1)]
+    return pd.DataFrame({"plot_id": ids, "x": x[drawn], "y": y[drawn], "volume": volume.round(1)})
+
+
+def _write_raster(
+    path: Path,
+    bands: Mapping[str, np.ndarray],
+    dtype: str = "float32",
+    *,
+    nodata: float | None = None,
+    step: int = 1,
+) -> None:
+    values = np.stack(list(bands.values()))[:, step // 2 :: step, step // 2 :: step]
+    count, height, width = values.shape
+    t = GRID.transform
+    transform = rasterio.Affine(t.a * step, 0, t.c, 0, t.e * step, t.f)
+    with rasterio.open(
+        path, "w", "GTiff", width, height, count, GRID.crs, transform, dtype, nodata
+    ) as dataset:
+        dataset.write(values.astype(dtype))
+        dataset.descriptions = tuple(bands)
+        dataset.update_tags(TIFFTAG_IMAGEDESCRIPTION="Synthetic data of the gee_forest demo")

@@ -1,0 +1,56 @@
+"""The report step: one page from the files of the steps before it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from gee_forest.features.sensors import SENSORS
+from gee_forest.files import read_json
+from gee_forest.plots.output import read_written_csv
+from gee_forest.plots.status import OK
+from gee_forest.report.figures import agreement_figure, map_figure, sweep_figure
+from gee_forest.report.page import write_page
+from gee_forest.study.inputs import Inputs
+from gee_forest.study.results import Outcome
+from gee_forest.study.sample import read_samples
+from gee_forest.study.steps import MAP, PREDICTIONS, REPORT, VALIDATION
+from gee_forest.study.summary import cautions
+
+
+def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, Any]:
+    settings, sampled = inputs.settings, done["sample"].facts
+    samples = read_samples(done["sample"])
+    used = samples["status"] == OK
+    validation = read_json(done["fit"].folder / VALIDATION)
+    held_out = read_written_csv(done["fit"].folder / PREDICTIONS, text_columns=sampled["keys"])
+    label = sampled["target"] + (f" ({settings.plots.unit})" if settings.plots.unit else "")
+    observed, predicted = held_out.iloc[:, -3], held_out.iloc[:, -2]
+    figures = {"agreement": agreement_figure(observed, predicted, label)}
+    if validation["sweep"]:
+        figures["sweep"] = sweep_figure(validation["sweep"], len(done["fit"].facts["features"]))
+    if "map" in done:
+        places = inputs.plots.geometry
+        figures["map"] = map_figure(
+            done["map"].folder / MAP,
+            title=inputs.title,
+            label=label,
+            plots=None if places is None else places[used],
+            region=inputs.region,
+        )
+    facts = {step: outcome.facts for step, outcome in done.items()}
+    write_page(
+        folder / REPORT,
+        title=inputs.title,
+        note=settings.note,
+        cautions=cautions(settings, facts),
+        validation=validation,
+        sampled=sampled,
+        mapped=facts.get("map"),
+        figures=figures,
+        unused=samples.loc[~used, [*sampled["keys"], "status"]].fillna("").to_numpy().tolist(),
+        imagery=[
+            (SENSORS[one.sensor], SENSORS[one.sensor].cloud_mask(one.cloud_mask), one)
+            for one in settings.imagery
+        ],
+    )
+    return {}

@@ -1,0 +1,27 @@
+"""The steps of a study, in order: what each depends on, and what it writes.
+
+A step's work is the function `run` in the module of its name.
+"""
+
+from typing import NamedTuple
+
+SAMPLES = "samples.csv"
+MODEL = "model.gfm"
+VALIDATION = "validation.json"
+PREDICTIONS = "predictions.csv"
+MAP = "map.tif"
+REPORT = "report.html"
+
+
+class Step(NamedTuple):
+    # The parts of study.toml that it depends on, besides the step before it.
+    sections: set[str]
+    files: tuple[str, ...]
+
+
+STEPS = {
+    "sample": Step({"plots", "region", "imagery", "rasters", "grid", "design"}, (SAMPLES,)),
+    "fit": Step({"model", "validation", "title"}, (MODEL, VALIDATION, PREDICTIONS)),
+    "map": Step({"output"}, (MAP,)),
+    "report": Step({"note", "units"}, (REPORT,)),
+}

@@ -1,0 +1,157 @@
+"""A study, and running its steps."""
+
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from importlib.metadata import version
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from gee_forest import __version__
+from gee_forest.errors import InputError
+from gee_forest.mapping.maps import tiles_on
+from gee_forest.study.inputs import Inputs
+from gee_forest.study.results import Outcome, ResultsFolder
+from gee_forest.study.settings import Settings
+from gee_forest.study.staleness import input_hashes, step_keys
+from gee_forest.study.steps import STEPS
+from gee_forest.study.study_file import read_settings
+from gee_forest.study.summary import cautions, headline
+
+LIBRARIES = ("numpy", "scikit-learn", "numba", "rasterio", "pyproj", "spyndex", "earthengine-api")
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a call did. Printing it gives the summary that the commands show."""
+
+    folder: Path
+    ran: tuple[str, ...]
+    facts: dict[str, dict[str, Any]]
+    notes: tuple[str, ...]
+    summary: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        notes = (f"Note: {note}" for note in self.notes)
+        return "\n".join([*self.summary, *notes, f"Results are in {self.folder}"])
+
+
+@dataclass(frozen=True)
+class Study:
+    """A study file. Each method first runs any stale step before its own."""
+
+    path: Path
+    settings: Settings
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a study file, or the study.toml of a folder."""
+        path = Path(path).absolute()
+        path = path / "study.toml" if path.is_dir() else path
+        return cls(path, read_settings(path))
+
+    @property
+    def results(self) -> Path:
+        return self.path.parent / self.settings.output.folder
+
+    def sample(self) -> Run:
+        return self._run_through("sample")
+
+    def fit(self) -> Run:
+        return self._run_through("fit")
+
+    def map(self) -> Run:
+        if not self.settings.makes_map:
+            lacking = "a [region]" if self.settings.imagery else "[[imagery]] or [[rasters]]"
+            raise InputError(f"{self.path.name} needs {lacking} to make a map.")
+        return self._run_through("map")
+
+    def report(self) -> Run:
+        return self._run_through("report")
+
+    def run(self) -> Run:
+        """Run every step that is stale."""
+        return self._run_through(list(STEPS)[-1])
+
+    def plan(self) -> list[str]:
+        """What `run` would do and how large it is. Nothing is written or requested."""
+        results, inputs = self._open()
+        keys = step_keys(inputs, input_hashes(inputs, results.hashes))
+        stale = [step for step, key in keys.items() if not results.current(step, key)]
+        lines = [f"{step:<7}{'will run' if step in stale else 'up to date'}" for step in keys]
+        features = len(inputs.features) or inputs.plots.predictors.shape[1]
+        lines.append(f"{len(inputs.plots.ids):,} plots, {features:,} features")
+        if "map" in stale:
+            lines += self._map_size(inputs)
+        return lines
+
+    def _map_size(self, inputs: Inputs) -> list[str]:
+        grid = inputs.grid
+        tiles = tiles_on(inputs.lands, grid, self.settings.output.tile_size)
+        lines = [f"Map of {grid.width:,} x {grid.height:,} pixels in {grid.crs.name}"]
+        if remote := [feature.expression for feature in inputs.features if feature.is_remote]:
+            requests, size = inputs.earth_engine.pending_download(remote, tiles)
+            lines.append(f"Download of at most {size / 1e6:,.1f} MB in {requests:,} requests")
+        return lines
+
+    def _open(self) -> tuple[ResultsFolder, Inputs]:
+        results = ResultsFolder(self.results, self.path)
+        return results, Inputs(self.settings, self.path.parent, results.cache / "earthengine")
+
+    def _run_through(self, last: str) -> Run:
+        results, inputs = self._open()
+        files = input_hashes(inputs, results.hashes)
+        keys = step_keys(inputs, files)
+        steps = list(keys)[: list(keys).index(last) + 1]
+        done: dict[str, Outcome] = {}
+        ran, notes = [], []
+        with results.locked():
+            results.require_free(tuple(name for step in steps for name in STEPS[step].files))
+            # With no earlier results to keep whole, each step's files appear as it ends.
+            outdates = any(record.key != keys.get(step) for step, record in results.records.items())
+            for step in steps:
+                key = keys[step]
+                outcome = results.current(step, key)
+                if outcome is None:
+                    work = partial(_work, step, inputs, done, files, results)
+                    outcome = results.staged(step, key) or results.stage(step, key, work)
+                    ran.append(step)
+                done[step] = outcome
+                if not outdates or step == last:
+                    notes += results.publish(done, keys, self._about(files))
+        return self._summarise(done, ran, notes)
+
+    def _about(self, files: dict[str, str]) -> dict[str, Any]:
+        return {
+            "versions": {"gee-forest": __version__} | {name: version(name) for name in LIBRARIES},
+            "settings": self.settings.model_dump(
+                mode="json", exclude={"earthengine": {"key_file"}}
+            ),
+            "inputs": files,
+        }
+
+    def _summarise(self, done: dict[str, Outcome], ran: list[str], notes: list[str]) -> Run:
+        facts = {step: outcome.facts for step, outcome in done.items()}
+        lines = [self.settings.title] if self.settings.title else []
+        for step, found in facts.items():
+            state = "" if step in ran else " [up to date]"
+            lines.append(f"{step:<7}{headline(step, found, self.settings.plots.unit)}{state}")
+        notes = cautions(self.settings, facts) + notes
+        return Run(self.results, tuple(ran), facts, tuple(notes), tuple(lines))
+
+
+def _work(
+    step: str,
+    inputs: Inputs,
+    done: dict[str, Outcome],
+    files: dict[str, str],
+    results: ResultsFolder,
+    folder: Path,
+) -> dict[str, Any]:
+    # A step's libraries take seconds to import, so they load only when it runs.
+    facts = import_module(f"gee_forest.study.{step}").run(inputs, done, folder)
+    for name, digest in input_hashes(inputs, results.hashes).items():
+        if digest != files[name]:
+            raise InputError(f"{name} changed during the run. Run the study again.")
+    return facts

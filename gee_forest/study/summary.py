@@ -1,0 +1,62 @@
+"""What the steps found, in words, for the console and the report."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from gee_forest.errors import listing
+from gee_forest.report.numbers import figure, percent
+from gee_forest.study.settings import Settings
+
+Facts = Mapping[str, Any]
+
+
+def headline(step: str, facts: Facts, unit: str | None) -> str:
+    match step:
+        case "sample":
+            counts = ", ".join(f"{count:,} {status}" for status, count in facts["statuses"].items())
+            total = sum(facts["statuses"].values())
+            return f"{total:,} plots ({counts}), {len(facts['features']):,} features"
+        case "fit":
+            rmse = " ".join(filter(None, [figure(facts["rmse"]), unit]))
+            r2 = "undefined" if facts["r2"] is None else f"{facts['r2']:.2f}"
+            return (
+                f"{facts['model']} on {len(facts['features'])} features; held-out R² {r2}, "
+                f"RMSE {rmse} ({facts['method']}, {facts['n']:,} plots)"
+            )
+        case "map":
+            return f"{facts['mapped']:,} pixels of {facts['pixel_size_m']:.3g} m"
+    return "written"
+
+
+def cautions(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
+    """What someone should know before relying on the results."""
+    notes = list(facts["sample"]["notes"])
+    if gaps := facts["sample"]["gaps"]:
+        counts = listing((f"{name} ({count:,})" for name, count in gaps.items()), 5)
+        notes.append(f"Plots were left out for cloud or nodata in: {counts}.")
+    if "fit" in facts and (facts["fit"]["r2"] or 0) <= 0:
+        notes.append("On held-out plots the model does no better than their mean. Do not use it.")
+    if "map" in facts:
+        notes += _map_cautions(settings, facts["map"])
+    elif not settings.has_sources:
+        notes.append("There is no map: add [[imagery]] or [[rasters]] that give the predictors.")
+    elif not settings.makes_map:
+        notes.append("There is no map: add a [region] with the outline of the area to map.")
+    if settings.units:
+        notes.append("This version gives no estimates per unit, so [units] is not used.")
+    return notes
+
+
+def _map_cautions(settings: Settings, facts: Facts) -> list[str]:
+    notes = []
+    if unmapped := facts["wanted"] - facts["mapped"]:
+        share = percent(unmapped / facts["wanted"])
+        notes.append(f"{unmapped:,} pixels ({share}) lack a feature, so the map is empty there.")
+    if beyond := facts["region_beyond_rasters"]:
+        notes.append(f"{percent(beyond)} of the region lies beyond the rasters and is not mapped.")
+    if settings.region.mask is None:
+        notes.append(
+            "No mask is set, so any water, fields or towns get a value too. Set [region] mask to "
+            'the land that the plots represent, or to "none".'
+        )
+    return notes
