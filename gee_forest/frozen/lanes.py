@@ -116,6 +116,16 @@ def above(_typing: Any, array: Any, row: Any, limit: Any) -> Any:
     return _lanes(array, types.intp, types.int16), generate
 
 
+@instruction
+def lowest_bit(_typing: Any, number: Any) -> Any:
+    """The position of the lowest set bit of a whole number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(0))
+
+    return types.intp(types.intp), generate
+
+
 def _define(operation: Callable[..., Any], llvm_name: str) -> None:
     """Make a Python operator act word by word on two vectors."""
 

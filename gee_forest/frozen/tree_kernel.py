@@ -1,22 +1,20 @@
 """The compiled loops that take pixels through trees.
 
-Features become 16-bit ranks among the thresholds. Similar pixels then travel together in packets
-of `LANES`, with one bit each in a mask, so a packet visits only the nodes that one of its pixels
-reaches. No loop branches on a comparison, because the processor could not predict it.
+Similar pixels travel together in packets of `LANES`, with one bit each in a mask, so a packet
+visits only the nodes that one of its pixels reaches. No loop branches on a comparison, because
+the processor could not predict it.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import uint32, uint64
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba import uint64
 
 from gee_forest.frozen.compiling import inlined, kernel
-from gee_forest.frozen.lanes import LANES, WORDS, above, load, occupied, repeat, store
+from gee_forest.frozen.lanes import LANES, WORDS, above, load, lowest_bit, occupied, repeat, store
 
 GROUP = 8  # Trees walked together, so that each level has enough independent work.
 BATCH = 16 * LANES  # Pixels that pass through a group while its nodes are in the cache.
-LOWEST_RANK = -(2**15)  # AVX2 compares only signed words.
 ALL_LANES = 0xFFFF
 
 # A node's reference is (its index among splits or leaves * GROUP + its tree's slot) * 2 + is_leaf.
@@ -38,50 +36,6 @@ class Scratch(NamedTuple):
     unplaced: np.ndarray  # the lanes that are in none of them,
     leaf_values: np.ndarray  # each leaf's value, by its code,
     planes: np.ndarray  # and eight masks, which hold the bits of each lane's code.
-
-
-@kernel
-def rank_pixels(
-    stack: np.ndarray,
-    features: np.ndarray,
-    starts: np.ndarray,
-    thresholds: np.ndarray,
-    digits: np.ndarray,
-    ranks: np.ndarray,
-    keys: np.ndarray,
-) -> None:
-    """Fill each channel's `ranks`, and append `digits` to each pixel's sorting key."""
-    low = np.empty(LANES, np.uint32)
-    for channel in range(len(features)):
-        values = stack[features[channel]]
-        limits = thresholds[starts[channel] : starts[channel + 1]]
-        for start in range(0, len(values), LANES):
-            _rank(values[start : start + LANES], limits, low, ranks[channel][start:])
-    for digit in range(len(digits)):
-        _append_digit(ranks[digits[digit, 0]], digits[digit, 1], digits[digit, 2], keys)
-
-
-@inlined
-def _rank(values: np.ndarray, limits: np.ndarray, low: np.ndarray, ranks: np.ndarray) -> None:
-    """Count the limits below each value. The binary searches advance in step, so they overlap."""
-    for lane in range(len(values)):
-        low[lane] = 0
-    candidates = len(limits) + 1
-    while candidates > 1:
-        half = uint32(candidates // 2)
-        for lane in range(len(values)):
-            low[lane] += half * (limits[low[lane] + half - uint32(1)] < values[lane])
-        candidates -= candidates // 2
-    for lane in range(len(values)):
-        ranks[lane] = low[lane] + LOWEST_RANK
-
-
-@inlined
-def _append_digit(ranks: np.ndarray, scale: int, bit: int, keys: np.ndarray) -> None:
-    for pixel in range(len(keys)):
-        share = uint32(uint32(ranks[pixel] - LOWEST_RANK) * uint32(scale))
-        # Reflecting by the previous digit makes successive cells of the curve touch.
-        keys[pixel] = keys[pixel] * 2 + ((keys[pixel] & 1) ^ (share & uint32(1 << bit) != 0))
 
 
 @kernel
@@ -196,7 +150,7 @@ def _code_leaves(leaves: np.ndarray, leaf_end: int, scratch: Scratch) -> None:
         unplaced = load(scratch.unplaced, slot) ^ load(scratch.masks, place)
         store(scratch.unplaced, slot, unplaced)
         # There is no ninth plane, and none is needed: after 256 leaves no lane is unplaced.
-        plane = 8 * slot + trailing_zeros((count + 1) | 128)
+        plane = 8 * slot + lowest_bit((count + 1) | 128)
         store(scratch.planes, plane, load(scratch.planes, plane) ^ unplaced)
 
 

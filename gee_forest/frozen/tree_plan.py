@@ -5,7 +5,8 @@ import heapq
 import numpy as np
 
 from gee_forest.frozen.lanes import LANES
-from gee_forest.frozen.tree_kernel import GROUP, LOWEST_RANK, SPLIT, add_trees, rank_pixels
+from gee_forest.frozen.rank_kernel import LOWEST_RANK, rank_pixels
+from gee_forest.frozen.tree_kernel import GROUP, SPLIT, add_trees
 
 # A rank must fit 16 bits, so a feature with more thresholds is spread over several channels.
 CHANNEL_THRESHOLDS = 2**16 - 1
