@@ -27,7 +27,7 @@ from xgboost import XGBRegressor
 from gee_forest.models.freeze import freeze
 
 TREES = 300
-TILE = 512
+CHUNKS = {"band": -1, "y": 512, "x": 512}
 PATCH_SIZES = (3, 6, 12, 24)  # Pixels over which each hidden property of the land varies.
 BAND_NOISE = 0.5
 
@@ -152,7 +152,7 @@ def map_with_peer(peer: Any, folder: Path) -> None:
 
     with (
         dask.config.set(scheduler="threads", num_workers=cpu_count()),
-        rioxarray.open_rasterio(folder / "features.tif", chunks=(-1, TILE, TILE)) as bands,
+        rioxarray.open_rasterio(folder / "features.tif", chunks=CHUNKS) as bands,
     ):
         answer = peer.predict(bands.assign_coords(band=list(bands.attrs["long_name"])))
         answer.astype("float32").rio.to_raster(folder / "peer.tif", tiled=True, lock=True)
