@@ -1,6 +1,7 @@
 """The user's own settings for a library's model."""
 
 from collections.abc import Mapping
+from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
 from gee_forest.errors import InputError, suggestion
@@ -35,9 +36,18 @@ def with_parameters(model: "BaseEstimator", parameters: Mapping[str, object]) ->
                 f"[model] parameters: {type(model).__name__} has no parameter '{name}'. "
                 + suggestion(name, known)
             )
-    trees = parameters.get("n_estimators", 1)
-    if type(trees) is not int or trees < 1:
+    _check_steps(parameters)
+    return model.set_params(**parameters)
+
+
+def _check_steps(parameters: Mapping[str, object]) -> None:
+    """The libraries accept values of these that give an empty or a diverging model."""
+    trees, rate = parameters.get("n_estimators", 1), parameters.get("learning_rate", 1)
+    if not isinstance(trees, Integral) or int(trees) < 1:
         raise InputError(
             f"[model] parameters: n_estimators must be a whole number from 1, not {trees!r}."
         )
-    return model.set_params(**parameters)
+    if not (isinstance(rate, Real) and 0 < float(rate) <= 1):
+        raise InputError(
+            f"[model] parameters: learning_rate must be above 0 and at most 1, not {rate!r}."
+        )

@@ -1,7 +1,5 @@
 """What selectors and automatic models share: inner folds, cheap trial models, a fair comparison."""
 
-from numbers import Real
-
 import numpy as np
 from scipy.special import stdtrit
 from sklearn.base import BaseEstimator, clone
@@ -13,7 +11,7 @@ from gee_forest.errors import InputError
 from gee_forest.folds import k_fold
 
 INNER_FOLDS = 3
-CONFIDENCE = 0.95
+SIGNIFICANCE = 0.05
 DRAFT_TREES = 100
 DRAFT_LEARNING_RATE = 0.1
 
@@ -51,11 +49,11 @@ def draft(model: BaseEstimator) -> BaseEstimator:
     """A cheaper copy for comparisons: fewer trees, and steps as much longer if it boosts."""
     settings = model.get_params()
     trees, rate = settings.get("n_estimators"), settings.get("learning_rate")
-    if not isinstance(trees, int) or trees <= DRAFT_TREES:
+    if trees is None or trees <= DRAFT_TREES:
         return clone(model)
-    if not isinstance(rate, Real) or rate <= 0:
+    if not rate:
         return clone(model).set_params(n_estimators=DRAFT_TREES)
-    distance = trees * float(rate)
+    distance = trees * rate
     steps = min(trees, max(DRAFT_TREES, round(distance / DRAFT_LEARNING_RATE)))
     return clone(model).set_params(n_estimators=steps, learning_rate=distance / steps)
 
@@ -65,9 +63,11 @@ def cautious_choice(losses: np.ndarray, default: int, group: np.ndarray) -> int:
 
     `losses` has a row for each candidate and a column for each plot. With few plots the least
     loss is mostly luck, so a gain must pass a one-sided paired t test, whose units are the groups.
+    The challengers share the significance level, so that having more of them buys no more luck.
     """
     gains = np.array([np.bincount(group, weights=losses[default] - loss) for loss in losses])
     count = gains.shape[1]
     mean, error = gains.mean(axis=1), gains.std(axis=1, ddof=1) / np.sqrt(count)
-    clear = mean > stdtrit(count - 1, CONFIDENCE) * error
+    level = SIGNIFICANCE / max(1, len(losses) - 1)
+    clear = mean > stdtrit(count - 1, 1 - level) * error
     return int(np.where(clear, mean, -np.inf).argmax()) if clear.any() else default

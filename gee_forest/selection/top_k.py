@@ -63,7 +63,7 @@ class TopKSelector(SelectorMixin, BaseEstimator):
         model = draft(random_forest(seed)) if self.estimator is None else self.estimator
         sizes = self._sizes(table.shape[1])
 
-        self.order_ = self._rank(model, table, target, group)
+        self.order_ = self._rank(fit_copy(model, table, target, group), table, target)
         if self._scores_out_of_bag(model, group):
             predicted = self._out_of_bag(model, table, target, sizes)
         else:
@@ -92,14 +92,12 @@ class TopKSelector(SelectorMixin, BaseEstimator):
             and len(np.unique(group)) == len(group)
         )
 
-    def _rank(
-        self, model: BaseEstimator, X: np.ndarray, y: np.ndarray, group: np.ndarray
-    ) -> np.ndarray:
+    def _rank(self, fitted: BaseEstimator, X: np.ndarray, y: np.ndarray) -> np.ndarray:
         if self.ranking == "correlation":
             return best_first(np.abs(correlations(X, y)))
-        importances = getattr(fit_copy(model, X, y, group), "feature_importances_", None)
+        importances = getattr(fitted, "feature_importances_", None)
         if importances is None:
-            raise InputError(f"{type(model).__name__} has no importances; rank by correlation.")
+            raise InputError(f"{type(fitted).__name__} has no importances; rank by correlation.")
         return best_first(importances)
 
     def _out_of_bag(
@@ -119,8 +117,11 @@ class TopKSelector(SelectorMixin, BaseEstimator):
     ) -> np.ndarray:
         predicted = np.empty((len(sizes), len(y)))
         for train, test in splits(inner_folds(group, seed)):
-            order = self._rank(model, X[train], y[train], group[train])
-            for row, k in enumerate(sizes):
+            # The last size is all features, so that fit serves the ranking too.
+            full = fit_copy(model, X[train], y[train], group[train])
+            predicted[-1, test] = full.predict(X[test])
+            order = self._rank(full, X[train], y[train])
+            for row, k in enumerate(sizes[:-1]):
                 top = X[:, _top(order, k)]
                 fitted = fit_copy(model, top[train], y[train], group[train])
                 predicted[row, test] = fitted.predict(top[test])

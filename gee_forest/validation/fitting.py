@@ -10,6 +10,9 @@ from sklearn.pipeline import Pipeline
 from gee_forest.models.tuning import fit_copy
 from gee_forest.progress import track
 
+# Idle workers soon leave, so that mapping has their memory.
+IDLE_SECONDS = 10
+
 
 def fit_each(
     pipeline: Pipeline,
@@ -27,7 +30,7 @@ def fit_each(
         delayed(fit_copy)(pipeline, features.iloc[rows], target[rows], group[rows])
         for rows in row_sets
     )
-    with parallel_config(backend="loky", inner_max_num_threads=1):
+    with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS):
         workers = min(cpu_count(), len(row_sets))
         parallel = Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
         return track(parallel(jobs), "Fitting and validating", len(row_sets))

@@ -1,5 +1,6 @@
 """From plots to a frozen model and its held-out accuracy."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -104,5 +105,6 @@ def _blaming(parameters: Mapping[str, Any] | None) -> Iterator[None]:
         if not parameters:
             raise
         given = ", ".join(f"{name} = {value!r}" for name, value in parameters.items())
-        reason = str(error).strip().partition("\n")[0]
+        # XGBoost puts a time and a source file before its message, and a stack trace after it.
+        reason = re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).strip().partition("\n")[0])
         raise InputError(f"[model] parameters ({given}) cannot be used: {reason}") from error

@@ -58,6 +58,8 @@ def test_parameters_reach_the_model_and_the_judge_of_features():
         ("rf", "none", {"n_estimator": 3}, "Did you mean 'n_estimators'"),
         ("xgboost", "none", {"max_dept": 3}, "Did you mean 'max_depth'"),
         ("xgboost", "none", {"n_estimators": 0}, "whole number from 1"),
+        ("gbrt", "none", {"learning_rate": 50}, "at most 1, not 50"),
+        ("gbrt", "none", {"learning_rate": np.nan}, "at most 1, not nan"),
         ("rf", "none", {"random_state": 3}, "seed instead"),
         ("gbrt", "none", {"n_iter_no_change": 3}, "groups"),
     ],

@@ -17,6 +17,11 @@ def test_the_choice_is_a_paired_t_test_on_groups(seed, groups, size, scale):
     assert cautious_choice(losses, 0, np.repeat(np.arange(groups), size)) == significant
 
 
+def test_many_equal_challengers_seldom_win():
+    trials = np.random.default_rng(0).normal(10, 1, (400, 9, 30))
+    assert np.mean([cautious_choice(losses, 0, np.arange(30)) > 0 for losses in trials]) < 0.07
+
+
 def test_a_steady_gain_beats_a_larger_lucky_one():
     default = np.r_[500.0, np.ones(19)]
     lucky, steady = np.ones(20), default - 0.5

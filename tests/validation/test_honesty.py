@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from gee_forest.validation.training import train
 
@@ -23,18 +22,19 @@ def test_clustered_pixels_at_marburg_get_the_lower_score(data):
     assert 0.45 < honest.summary["r2"] < 0.70
 
 
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"folds": 2},
-        {"model": "rf", "selection": "correlation", "parameters": {"n_estimators": 3}, "folds": 3},
-    ],
-    ids=["defaults", "top-k"],
-)
-def test_selection_finds_no_skill_in_noise(settings):
-    scores = []
-    for seed in range(4):
-        noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 301))).add_prefix("f")
-        target = noise.pop("f0")
-        scores.append(train(noise, target, seed=seed, **settings).summary["r2"])
-    assert np.mean(scores) <= 0
+def train_on_noise(seed, **settings):
+    noise = pd.DataFrame(np.random.default_rng(seed).normal(size=(100, 301))).add_prefix("f")
+    target = noise.pop("f0")
+    return train(noise, target, seed=seed, folds=2, model="rf", **settings).summary
+
+
+def test_the_default_selection_finds_no_skill_in_noise():
+    summaries = [train_on_noise(seed, parameters={"n_estimators": 30}) for seed in range(4)]
+    assert np.mean([summary["r2"] for summary in summaries]) <= 0
+
+
+def test_top_k_is_fooled_by_noise_but_the_reported_score_is_not():
+    settings = {"selection": "correlation", "parameters": {"n_estimators": 50}}
+    summaries = [train_on_noise(seed, **settings) for seed in range(3)]
+    assert np.mean([max(step["r2"] for step in summary["sweep"]) for summary in summaries]) > 0.1
+    assert np.mean([summary["r2"] for summary in summaries]) <= 0
