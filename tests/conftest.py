@@ -43,3 +43,11 @@ def earth_engine(earth_engine_server):
     earth_engine_server.reset()
     yield earth_engine_server
     earth_engine_server.reset()
+
+
+@pytest.fixture
+def small(tmp_path):
+    """A small study on local rasters, in a folder of its own."""
+    from tests.makers import SmallStudy
+
+    return SmallStudy(tmp_path)

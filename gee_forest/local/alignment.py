@@ -1,17 +1,22 @@
 """A raster as seen on the study's grid."""
 
 import math
+import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from pyproj import Transformer
 from rasterio.enums import Resampling
+from rasterio.errors import NotGeoreferencedWarning
 from rasterio.warp import reproject
 
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.raster import Raster
 from gee_forest.tiles import blocks
+
+# rasterio hides this false alarm itself, but in a way that fails under threads.
+warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.warp")
 
 LARGEST_BLOCK = 256
 # A source with this many pixels across one of the grid's is averaged, not picked from.

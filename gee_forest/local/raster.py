@@ -17,7 +17,7 @@ from gee_forest.errors import InputError, listing
 from gee_forest.grid import Grid, Tile
 
 # What other programs write for "no data", taken as such in a band that has no nodata tag.
-USUAL_FILLS = (-9999, -32768)
+USUAL_FILLS = (-9999, -32768, 65535)
 # Infinities and the extremes of float32, another usual fill, lie beyond any measurement.
 LARGEST_VALUE = 1e30
 

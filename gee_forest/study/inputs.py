@@ -118,7 +118,9 @@ class Inputs:
     def _pixels(self) -> Grid:
         """The lattice of the grid: the user's, the finest sensor's, or the finest raster's."""
         wanted = self.settings.grid
-        if not self.settings.imagery:
+        if wanted.like:
+            default = Raster(self.folder / wanted.like).grid
+        elif not self.settings.imagery:
             default = extent.finest_grid(list(self.rasters.values()))
         else:
             names = [imagery.sensor for imagery in self.settings.imagery]

@@ -26,7 +26,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     label = sampled["target"] + (f" ({settings.plots.unit})" if settings.plots.unit else "")
     observed, predicted = held_out.iloc[:, -3], held_out.iloc[:, -2]
     figures = {"agreement": agreement_figure(observed, predicted, label)}
-    if validation["sweep"]:
+    if len(validation["sweep"]) > 2:
         figures["sweep"] = sweep_figure(validation["sweep"], len(done["fit"].facts["features"]))
     if "map" in done:
         places = inputs.plots.geometry

@@ -166,6 +166,7 @@ class RasterSettings(Section):
 
 
 class GridSettings(Section):
+    like: File | None = None
     crs: Name | None = None
     resolution: Annotated[float, Field(gt=0)] | None = None
 

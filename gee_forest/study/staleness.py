@@ -15,6 +15,8 @@ def input_hashes(inputs: Inputs, hashes: FileHashes) -> dict[str, str]:
     settings = inputs.settings
     region = settings.region
     rasters = [path for group in settings.rasters for path in group.path]
+    if settings.grid.like:
+        rasters.append(settings.grid.like)
     paths = [settings.plots.path, region.path, region.mask_file, *rasters]
 
     def digest(path: Path) -> str:

@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import spyndex
+
+from gee_forest.errors import InputError
+from gee_forest.features.expression import SceneBand
+from gee_forest.features.feature import Feature
+from gee_forest.features.formula import parse
+from gee_forest.features.indices import CONSTANTS, FORMULAS, index_formula, index_name
+from gee_forest.features.recipe import Source, combine, spectral_features
+from gee_forest.features.sensors import SENSORS
+from gee_forest.local.arithmetic import evaluate
+
+VALUES = {"B": 0.03, "G": 0.06, "R": 0.04, "RE1": 0.1, "RE2": 0.25, "RE3": 0.3, "N": 0.36}
+VALUES |= {"N2": 0.37, "S1": 0.16, "S2": 0.07}
+
+
+def value_of(formula):
+    expression = parse(formula, {symbol: SceneBand(symbol) for symbol in VALUES})
+    return float(evaluate(expression, {SceneBand(s): np.array(v) for s, v in VALUES.items()}))
+
+
+def bands(*names):
+    return [Feature(name, SceneBand(name), "a.tif", "") for name in names]
+
+
+@pytest.mark.parametrize(
+    ("name", "by_hand"),
+    [
+        ("NDVI", 0.32 / 0.40),
+        ("RVI", 9),
+        ("SAVI", 1.5 * 0.32 / 0.90),
+        ("EVI", 2.5 * 0.32 / (0.36 + 0.24 - 0.225 + 1)),
+        ("ARVI", (0.36 - 0.05) / (0.36 + 0.05)),
+        ("GARI", (0.36 - 0.077) / (0.36 + 0.077)),
+        ("RECI", 2.6),
+    ],
+)
+def test_indices_as_foresters_define_them(name, by_hand):
+    assert value_of(index_formula(name)) == pytest.approx(by_hand)
+
+
+def test_every_other_optical_index_equals_the_catalogue_library():
+    defaults = {name: c.default for name, c in spyndex.constants.items() if c.default is not None}
+    known = VALUES | defaults
+    names = [name for name, index in spyndex.indices.items() if set(index.bands) <= set(known)]
+    names = [name for name in names if name not in FORMULAS | CONSTANTS]
+    assert len(names) > 180
+    for name in names:
+        with np.errstate(all="ignore"):
+            expected = spyndex.computeIndex(name, {k: np.float64(v) for k, v in known.items()})
+        assert value_of(index_formula(name)) == pytest.approx(expected, nan_ok=True), name
+
+
+def test_wavelengths_come_from_the_sensor():
+    assert "832.8" in index_formula("FAI", "sentinel2a")
+    with pytest.raises(InputError, match="lambda"):
+        index_formula("FAI")
+
+
+def test_names_in_any_case_and_near_misses():
+    assert index_name("ndvi") == "NDVI"
+    with pytest.raises(InputError, match="Did you mean 'NDVI"):
+        index_name("NDVII")
+    with pytest.raises(InputError, match="mind the case"):
+        index_name("bai")
+
+
+@pytest.mark.parametrize("formula", ["__import__('os')", "N.real", "N if R else B", "'a'"])
+def test_a_formula_is_never_run(formula):
+    with pytest.raises(InputError, match="not allowed"):
+        value_of(formula)
+
+
+@pytest.mark.parametrize("formula", ["N / 0", "1 / (N / 0)", "(0 - N) ** 0.5", "(N / 0) ** 0"])
+def test_undefined_results_are_missing(formula):
+    assert np.isnan(value_of(formula))
+
+
+@pytest.mark.parametrize(
+    ("names", "sensor"),
+    [(("Red", "NIR"), None), (("B04", "B08"), "sentinel-2"), (("B4", "B5"), "landsat")],
+)
+def test_bands_are_known_by_common_or_sensor_names(names, sensor):
+    (ratio,) = spectral_features(bands(*names), keep=[], indices=["SR"], sensor=SENSORS.get(sensor))
+    assert ratio.expression == SceneBand(names[1]) / SceneBand(names[0])
+
+
+def test_a_band_number_means_nothing_without_its_sensor():
+    with pytest.raises(InputError, match="set `sensor`"):
+        spectral_features(bands("B4", "B8"), keep=None, indices=["NDVI"], sensor=None)
+
+
+def test_only_sources_that_clash_are_prefixed():
+    sources = [Source(tuple(bands(name)), label) for name, label in ["ra", "rb", "hc"]]
+    assert [feature.name for feature in combine(sources)] == ["a_r", "b_r", "h"]
+    with pytest.raises(InputError, match="own `name`"):
+        combine([sources[0], sources[0]])

@@ -1,0 +1,89 @@
+"""Whole studies through the real client and the stand-in."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+
+import gee_forest as gf
+from gee_forest.study.inputs import Inputs
+from tests.earthengine import truth
+from tests.makers import QUICK_MODEL, centres, make_grid, values_at, write_layer, write_raster
+
+SENSORS = {
+    "sentinel-2": ('bands = ["B4", "B8", "B11"]', "B11", truth.sentinel_2),
+    "landsat": ("", "SR_B6", truth.landsat),
+}
+
+
+def write_study(folder, server, sensor, more="", period=None):
+    world, random = server.world, np.random.default_rng(0)
+    west, south, east, north = world.bounds
+    x, y = random.uniform((west + 600, south + 600), (east - 600, north - 600), (80, 2)).T
+    x[0], y[0] = shapely.box(*world.always_cloudy).centroid.coords[0]
+    plots = pd.DataFrame({"x": x, "y": y, "volume": world.volume(x, y) + random.normal(0, 5, 80)})
+    plots.to_csv(folder / "plots.csv", index=False)
+    outline = shapely.box(*world.bounds).centroid.buffer(1400, quad_segs=5000)
+    write_layer(folder / "region.gpkg", [outline], world.crs, to_crs=4326)
+    start, end = period or (world.start, world.end)
+    (folder / "study.toml").write_text(
+        f'[plots]\npath = "plots.csv"\ntarget = "volume"\ncrs = "{world.crs}"\n'
+        f'[region]\npath = "region.gpkg"\n{QUICK_MODEL}{more}\n'
+        f'[earthengine]\nproject = "{server.project}"\nurl = "{server.url}"\n'
+        f'[[imagery]]\nsensor = "{sensor}"\nstart = {start}\nend = {end}\n'
+        f'indices = ["NDVI", "EVI"]\n{SENSORS[sensor][0]}\n'
+    )
+    return gf.Study.load(folder), plots
+
+
+@pytest.mark.parametrize("sensor", SENSORS)
+def test_samples_tiles_and_map_agree_with_the_scenes(tmp_path, earth_engine, sensor):
+    study, plots = write_study(tmp_path, earth_engine, sensor)
+    study.run()
+    samples = pd.read_csv(study.results / "samples.csv")
+    assert len(samples) == 80 and samples.status[0] == "masked pixel"
+    assert json.loads((study.results / "validation.json").read_text())["r2"] > 0.8
+
+    inputs = Inputs(study.settings, tmp_path, study.results / ".cache/earthengine")
+    grid, (_, band, composite) = inputs.grid, SENSORS[sensor]
+    rows, cols = np.floor(grid.to_pixels(plots.x, plots.y)).astype(int)
+    tiles = inputs.stack(inputs.features).read(grid.whole)
+    names = [feature.name for feature in inputs.features]
+    np.testing.assert_array_equal(samples[names].to_numpy("float32").T, tiles[:, rows, cols])
+    expected = composite(earth_engine.world, band, grid)
+    np.testing.assert_allclose(tiles[names.index(band)], expected, rtol=1e-6)
+    predicted = gf.load_model(study.results / "model.gfm").predict(samples).astype("float32")
+    np.testing.assert_array_equal(values_at(study.results / "map.tif", plots.x, plots.y), predicted)
+
+
+def test_the_outline_stays_local_and_refitting_costs_no_request(tmp_path, earth_engine):
+    write_study(tmp_path, earth_engine, "landsat")[0].run()
+    assert max(len(json.dumps(request.body)) for request in earth_engine.log) < 60_000
+    earth_engine.reset()
+    path = tmp_path / "study.toml"
+    path.write_text(path.read_text().replace("[model]", "[model]\nseed = 1"))
+    assert gf.Study.load(path).run().ran == ("fit", "map", "report")
+    assert not earth_engine.log
+
+
+def test_one_study_mixes_both_engines(tmp_path, earth_engine):
+    west, _, _, north = earth_engine.world.bounds
+    fine = make_grid((600, 600), 5, west, north)
+    write_raster(tmp_path / "chm.tif", earth_engine.world.volume(*centres(fine)) / 10, fine)
+    study, plots = write_study(tmp_path, earth_engine, "landsat", '[[rasters]]\npath = "chm.tif"')
+    assert study.run().facts["map"]["grid"]["transform"][0] == 30
+    samples = pd.read_csv(study.results / "samples.csv")
+    assert np.corrcoef(samples.chm, plots.volume)[0, 1] > 0.98
+    predicted = gf.load_model(study.results / "model.gfm").predict(samples).astype("float32")
+    np.testing.assert_array_equal(values_at(study.results / "map.tif", plots.x, plots.y), predicted)
+
+
+def test_a_period_without_scenes_names_the_remedy(tmp_path, earth_engine):
+    study, _ = write_study(
+        tmp_path, earth_engine, "landsat", period=earth_engine.world.empty_period
+    )
+    assert "Download of at most" in study.plan()[-1] and not earth_engine.log
+    with pytest.raises(gf.InputError, match=r"No .*scene"):
+        study.run()
