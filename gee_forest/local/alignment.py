@@ -16,7 +16,7 @@ from gee_forest.local.raster import Raster
 from gee_forest.tiles import blocks
 
 # rasterio hides this false alarm itself, but in a way that fails under threads.
-warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="rasterio.warp")
+warnings.filterwarnings("ignore", "", NotGeoreferencedWarning, r"rasterio\.(warp|features)")
 
 LARGEST_BLOCK = 256
 # A source with this many pixels across one of the grid's is averaged, not picked from.
