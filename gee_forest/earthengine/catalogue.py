@@ -5,7 +5,7 @@ from functools import reduce
 
 import ee
 
-from gee_forest.features.expression import Scenes
+from gee_forest.features.sources import Scenes
 
 SCENE_NAME = "system:index"
 

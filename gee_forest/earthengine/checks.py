@@ -8,7 +8,7 @@ from pyproj import Geod, Transformer
 
 from gee_forest.earthengine.cache import FeatureCache
 from gee_forest.errors import InputError, listing
-from gee_forest.features.expression import Scenes
+from gee_forest.features.sources import Scenes
 from gee_forest.grid import Grid, Tile
 
 logger = logging.getLogger(__name__)

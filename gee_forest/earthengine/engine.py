@@ -23,7 +23,8 @@ from gee_forest.earthengine.checks import check_agreement, check_placement, chec
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of, pick
 from gee_forest.errors import GeeForestError
-from gee_forest.features.expression import Composite, Expression, Scenes
+from gee_forest.features.expression import Expression
+from gee_forest.features.sources import Composite, Scenes
 from gee_forest.files import fingerprint
 from gee_forest.grid import Grid, Tile
 from gee_forest.tiles import blocks, run_parallel, split

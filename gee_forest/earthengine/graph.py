@@ -7,15 +7,8 @@ import ee
 
 from gee_forest.earthengine.catalogue import day_count, load_scenes
 from gee_forest.earthengine.operations import OPERATIONS, blank, constant
-from gee_forest.features.expression import (
-    Composite,
-    Constant,
-    Expression,
-    Operation,
-    Reducer,
-    SceneBand,
-    Scenes,
-)
+from gee_forest.features.expression import Constant, Expression, Operation
+from gee_forest.features.sources import Composite, Reducer, SceneBand, Scenes
 
 # Sentinel-2 passes daily in the far north, and up to four of its tiles overlap. This is twice that.
 MAX_SCENES_PER_DAY = 8

@@ -14,7 +14,8 @@ from gee_forest.earthengine.graph import band_names, to_image
 from gee_forest.earthengine.operations import finite
 from gee_forest.earthengine.session import signed_in
 from gee_forest.errors import EarthEngineError
-from gee_forest.features.expression import Expression, Scenes
+from gee_forest.features.expression import Expression
+from gee_forest.features.sources import Scenes
 from gee_forest.grid import Grid, Tile
 
 # Replies carry neither a mask nor NaN, so this number stands for a missing value on the way.

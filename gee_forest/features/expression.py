@@ -1,12 +1,14 @@
 """A feature is an expression: plain data that either engine can evaluate.
 
-Sources, the leaves, belong to one engine. Every other operation means the same on both:
-arithmetic is in double precision, and a result is missing where an input is missing or where
-it is undefined (x / 0, the root or logarithm of a negative number).
+This module has the base of all nodes and the arithmetic; `sources`, `neighbourhoods` and
+`calibration` have the other nodes. Every operation means the same on both engines: arithmetic is
+in double precision, and a result is missing where an input is missing or where it is undefined
+(x / 0, the root or logarithm of a negative number).
 """
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 from gee_forest.files import fingerprint
@@ -21,14 +23,22 @@ Operator = Literal[
     "log",
     "exp",
     "abs",
+    "floor",
+    "min",
+    "max",
+    "sin",  # angles are in radians
+    "cos",
+    "atan",
+    "atan2",  # of (y, x) as in numpy; 0 for (0, 0)
     "equal",  # comparisons give 1 or 0
     "at_least",
     "bitwise_and",
     "mask",  # the first input, missing where the second is 0
+    "fill",  # the first input, or the second where the first is missing
 ]
-Reducer = Literal["median", "mean"]
 
 
+@dataclass(frozen=True, eq=False)
 class Expression:
     """Base of all nodes. Python's arithmetic operators build larger expressions."""
 
@@ -44,88 +54,45 @@ class Expression:
     def __truediv__(self, other: "Expression | float") -> "Expression":
         return apply("divide", self, other)
 
-    @property
-    def inputs(self) -> tuple["Expression", ...]:
-        return ()
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and self.key == other.key
 
-    def walk(self) -> Iterator["Expression"]:
-        """This node and every node under it."""
-        yield self
-        for node in self.inputs:
-            yield from node.walk()
+    def __hash__(self) -> int:
+        return hash(self.key)
 
-    def to_json(self) -> dict[str, Any]:
-        return {type(self).__name__: {name: _plain(value) for name, value in vars(self).items()}}
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.key})"
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for expressions that compute the same thing: the name of a cache entry."""
         return fingerprint(self.to_json())
 
+    @cached_property
+    def inputs(self) -> tuple["Expression", ...]:
+        values = (getattr(self, field.name) for field in fields(self))
+        items = (item for value in values for item in _as_tuple(value))
+        return tuple(item for item in items if isinstance(item, Expression))
 
-@dataclass(frozen=True)
+    def walk(self) -> Iterator["Expression"]:
+        """Every node under this one, each once and after its inputs, and then this one."""
+        return walk([self])
+
+    def to_json(self) -> dict[str, Any]:
+        """This node alone. Its inputs appear as their keys."""
+        parts = {field.name: _plain(getattr(self, field.name)) for field in fields(self)}
+        return {"node": type(self).__name__, **parts}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Constant(Expression):
     value: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Operation(Expression):
     operator: Operator
     operands: tuple[Expression, ...]
-
-    @property
-    def inputs(self) -> tuple[Expression, ...]:
-        return self.operands
-
-
-@dataclass(frozen=True)
-class RasterBand(Expression):
-    """A band of a local raster, counted from 1, as stored: before any scale and offset."""
-
-    path: str
-    band: int
-    resampling: str = "auto"
-    nodata: float | None = None
-
-
-@dataclass(frozen=True)
-class Link:
-    """Bands joined to each scene from the image of the same name in another collection."""
-
-    collection: str
-    bands: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Scenes:
-    """The scenes of some catalogue collections between two ISO dates, both included."""
-
-    collections: tuple[str, ...]
-    start: str
-    end: str
-    link: Link | None = None
-    # Set while the period can still gain scenes, so that nothing cached outlives the day.
-    as_of: str | None = None
-
-
-@dataclass(frozen=True)
-class SceneBand(Expression):
-    """A band of the scene at hand, as stored. It has meaning only inside a `Composite`."""
-
-    name: str
-
-
-@dataclass(frozen=True)
-class Composite(Expression):
-    """`per_scene` evaluated on each scene, then reduced over the values that are not missing."""
-
-    scenes: Scenes
-    reducer: Reducer
-    per_scene: Expression
-
-    @property
-    def inputs(self) -> tuple[Expression, ...]:
-        return (self.per_scene,)
 
 
 def apply(operator: Operator, *operands: Expression | float) -> Expression:
@@ -133,14 +100,61 @@ def apply(operator: Operator, *operands: Expression | float) -> Expression:
     return Operation(operator, tuple(nodes))
 
 
+def total(terms: Iterable[Expression]) -> Expression:
+    """A sum as a balanced tree, since neither engine takes a chain of hundreds."""
+    first, *rest = terms = list(terms)
+    half = len(terms) // 2
+    return total(terms[:half]) + total(terms[half:]) if rest else first
+
+
 def rescale(stored: Expression, scale: float, offset: float) -> Expression:
     scaled = stored if scale == 1 else stored * scale
     return scaled if offset == 0 else scaled + offset
 
 
+def walk(expressions: Iterable[Expression]) -> Iterator[Expression]:
+    """Every node of the expressions, each once and after its inputs."""
+    seen: set[Expression] = set()
+
+    def visit(node: Expression) -> Iterator[Expression]:
+        if node not in seen:
+            seen.add(node)
+            for child in node.inputs:
+                yield from visit(child)
+            yield node
+
+    for expression in expressions:
+        yield from visit(expression)
+
+
+def rewrite(
+    expressions: Iterable[Expression], change: Callable[[Expression, Expression], Expression]
+) -> list[Expression]:
+    """Rebuild expressions from the leaves up. `change` gets each node, old and with new inputs."""
+    expressions, new = list(expressions), dict[Expression, Expression]()
+
+    def renewed(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(renewed, value))
+        return new[value] if isinstance(value, Expression) else value
+
+    for node in walk(expressions):
+        rebuilt = node
+        if any(new[child] != child for child in node.inputs):
+            rebuilt = replace(
+                node, **{f.name: renewed(getattr(node, f.name)) for f in fields(node)}
+            )
+        new[node] = change(node, rebuilt)
+    return [new[expression] for expression in expressions]
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, Expression):
-        return value.to_json()
+        return value.key
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    return asdict(value) if isinstance(value, Scenes) else value
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gee_forest.features.expression import Composite, Expression
+from gee_forest.features.expression import Expression
+from gee_forest.features.sources import engines_of
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Feature:
     @property
     def is_remote(self) -> bool:
         """Whether Earth Engine computes it."""
-        return any(isinstance(node, Composite) for node in self.expression.walk())
+        return "earthengine" in engines_of(self.expression)
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "source": self.source, "formula": self.formula}

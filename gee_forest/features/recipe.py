@@ -42,7 +42,7 @@ def spectral_features(
 ) -> tuple[Feature, ...]:
     """The bands named in `keep` (by default all), then the `indices` made of any of them."""
     kept = bands if keep is None else [_find_band(name, bands) for name in dict.fromkeys(keep)]
-    known = {_plain(name): symbol for name, symbol in (sensor.bands if sensor else {}).items()}
+    known = {_plain(n): b.symbol for n, b in (sensor.bands if sensor else {}).items() if b.symbol}
     known |= COMMON_BAND_NAMES
     by_symbol = {known[key]: band for band in bands if (key := _plain(band.name)) in known}
     names = dict.fromkeys(map(index_name, indices))

@@ -1,24 +1,32 @@
 """Sensors as data: catalogue ids, bands, scaling and the rules that find clear pixels."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from datetime import date, timedelta
-from functools import reduce
-from operator import add
+from typing import NamedTuple
 
-from gee_forest.features.expression import (
+from gee_forest.features.expression import Constant, Expression, apply, rescale, total
+from gee_forest.features.sources import (
     Composite,
-    Expression,
+    Condition,
+    Folder,
     Link,
     Reducer,
     SceneBand,
+    SceneProperty,
     Scenes,
-    apply,
-    rescale,
 )
 
 # Scenes reach the catalogue up to about this long after they are taken.
 INGESTION_DELAY = timedelta(days=30)
 BROAD_BAND_INDICES = ("NDVI", "EVI", "SAVI", "NDMI", "NBR")
+
+
+class Band(NamedTuple):
+    resolution_m: float
+    # What index formulas call it.
+    symbol: str | None = None
+    is_default: bool = True
 
 
 @dataclass(frozen=True)
@@ -30,77 +38,104 @@ class CloudMask:
     link: Link | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sensor:
     title: str
     collections: tuple[str, ...]
     first_day: date
-    resolution_m: float
-    # Where pixel edges lie in a northern UTM zone, modulo the resolution.
-    edge_m: float
-    # Each band's name, and the symbol that index formulas use for it.
-    bands: dict[str, str]
-    # The index catalogue's name for it, under which it lists wavelengths.
-    platform: str
-    scale: float
-    offset: float
-    # The first is the default.
+    bands: dict[str, Band]
+    # The first is the default; for local scenes, the first without a link.
     cloud_masks: dict[str, CloudMask]
-    default_indices: tuple[str, ...]
     credit: str
+    quantity: str = "reflectance"
+    scale: float = 1
+    offset: float = 0
+    # Stored as an amplitude, so that scale and offset apply to its base-10 logarithm.
+    is_amplitude: bool = False
+    # Where pixel edges lie in a northern UTM zone, modulo the resolution.
+    edge_m: float = 0
+    conditions: tuple[Condition, ...] = ()
+    # One image a year, dated 1 January.
+    is_yearly: bool = False
+    # The bands mean something only together, so they are kept or dropped as one.
+    is_block: bool = False
+    default_indices: tuple[str, ...] = ()
+    # The index catalogue's name for it, under which it lists wavelengths.
+    platform: str | None = None
+    # The sun's "zenith" and "azimuth" in a scene, in degrees.
+    sun: dict[str, Expression] = field(default_factory=dict)
+
+    @property
+    def resolution_m(self) -> float:
+        return min(band.resolution_m for band in self.bands.values())
+
+    def cloud_mask(self, name: str | None, *, is_local: bool = False) -> CloudMask:
+        usable = (key for key, rule in self.cloud_masks.items() if not (is_local and rule.link))
+        return self.cloud_masks[name or next(usable)]
+
+    def scenes(
+        self, start: date, end: date, rule: CloudMask, folder: Folder | None = None
+    ) -> Scenes:
+        if self.is_yearly:
+            start, end = date(end.year, 1, 1), date(end.year, 12, 31)
+        today = date.today()
+        as_of = today.isoformat() if end > today - INGESTION_DELAY and not folder else None
+        period = start.isoformat(), end.isoformat()
+        return Scenes(self.collections, *period, rule.link, as_of, self.conditions, folder)
+
+    def clear_value(self, band: str, rule: CloudMask) -> Expression:
+        """A band of one scene in its physical unit, missing where the ground is not seen."""
+        stored: Expression = SceneBand(band)
+        if self.is_amplitude:
+            stored = apply("log", stored) / math.log(10)
+        return apply("mask", rescale(stored, self.scale, self.offset), rule.clear)
 
     def reflectance(
         self, start: date, end: date, *, reducer: Reducer = "median", cloud_mask: str | None = None
     ) -> dict[str, Expression]:
-        """Each band's composite of clear surface reflectance."""
+        """The plain composite of each default band, from the catalogue."""
         rule = self.cloud_mask(cloud_mask)
-        today = date.today()
-        as_of = today.isoformat() if end > today - INGESTION_DELAY else None
-        scenes = Scenes(self.collections, start.isoformat(), end.isoformat(), rule.link, as_of)
-        scaled = {band: rescale(SceneBand(band), self.scale, self.offset) for band in self.bands}
-        return {
-            band: Composite(scenes, reducer, apply("mask", value, rule.clear))
-            for band, value in scaled.items()
-        }
-
-    def cloud_mask(self, name: str | None) -> CloudMask:
-        return self.cloud_masks[name or next(iter(self.cloud_masks))]
+        scenes = self.scenes(start, end, rule)
+        names = [name for name, band in self.bands.items() if band.is_default]
+        return {name: Composite(scenes, reducer, self.clear_value(name, rule)) for name in names}
 
 
 def _one_of(band: str, *classes: int) -> Expression:
-    return reduce(add, (apply("equal", SceneBand(band), value) for value in classes))
+    return total(apply("equal", SceneBand(band), value) for value in classes)
 
 
 def _bits_unset(band: str, bits: int) -> Expression:
     return apply("equal", apply("bitwise_and", SceneBand(band), bits), 0)
 
 
-def _landsat(title: str, first_day: date, *missions: str) -> Sensor:
+NO_MASK = {"none": CloudMask(Constant(1.0), "any value")}
+
+
+def _landsat(title: str, first_day: date, platform: str, *missions: str) -> Sensor:
+    numbers = (1, 2, 3, 4, 5, 7) if platform in ("landsat5", "landsat7") else (2, 3, 4, 5, 6, 7)
+    symbols = ("B", "G", "R", "N", "S1", "S2")
     return Sensor(
         title=f"{title} Collection 2 Level-2",
         collections=tuple(f"LANDSAT/{mission}/C02/T1_L2" for mission in missions),
         first_day=first_day,
-        resolution_m=30,
-        edge_m=15,
-        bands={
-            "SR_B2": "B",
-            "SR_B3": "G",
-            "SR_B4": "R",
-            "SR_B5": "N",
-            "SR_B6": "S1",
-            "SR_B7": "S2",
-        },
-        platform="landsat8",
-        scale=0.0000275,
-        offset=-0.2,
+        bands={f"SR_B{n}": Band(30, symbol) for n, symbol in zip(numbers, symbols, strict=True)},
         cloud_masks={
             "qa": CloudMask(
                 _bits_unset("QA_PIXEL", 0b111111) * _one_of("QA_RADSAT", 0),
                 "no fill, cloud, cirrus, shadow or snow in QA_PIXEL and no flag in QA_RADSAT",
-            )
+            ),
+            **NO_MASK,
         },
-        default_indices=BROAD_BAND_INDICES,
         credit="Landsat imagery courtesy of the U.S. Geological Survey.",
+        scale=0.0000275,
+        offset=-0.2,
+        edge_m=15,
+        default_indices=BROAD_BAND_INDICES,
+        platform=platform,
+        sun={
+            "zenith": Constant(90.0) - SceneProperty("SUN_ELEVATION"),
+            "azimuth": SceneProperty("SUN_AZIMUTH"),
+        },
     )
 
 
@@ -109,23 +144,20 @@ SENSORS = {
         title="Sentinel-2 L2A",
         collections=("COPERNICUS/S2_SR_HARMONIZED",),
         first_day=date(2017, 3, 28),
-        resolution_m=10,
-        edge_m=0,
         bands={
-            "B2": "B",
-            "B3": "G",
-            "B4": "R",
-            "B5": "RE1",
-            "B6": "RE2",
-            "B7": "RE3",
-            "B8": "N",
-            "B8A": "N2",
-            "B11": "S1",
-            "B12": "S2",
+            "B1": Band(60, "A", is_default=False),
+            "B2": Band(10, "B"),
+            "B3": Band(10, "G"),
+            "B4": Band(10, "R"),
+            "B5": Band(20, "RE1"),
+            "B6": Band(20, "RE2"),
+            "B7": Band(20, "RE3"),
+            "B8": Band(10, "N"),
+            "B8A": Band(20, "N2"),
+            "B9": Band(60, "WV", is_default=False),
+            "B11": Band(20, "S1"),
+            "B12": Band(20, "S2"),
         },
-        platform="sentinel2a",
-        scale=0.0001,
-        offset=0,
         cloud_masks={
             "cloud-score": CloudMask(
                 apply("at_least", SceneBand("cs_cdf"), 0.6),
@@ -135,11 +167,65 @@ SENSORS = {
             "scl": CloudMask(
                 _one_of("SCL", 4, 5, 6), "vegetation, bare soil or water in the SCL band"
             ),
+            **NO_MASK,
         },
-        default_indices=(*BROAD_BAND_INDICES, "NDREI"),
         credit="Contains modified Copernicus Sentinel data.",
+        scale=0.0001,
+        default_indices=(*BROAD_BAND_INDICES, "NDREI"),
+        platform="sentinel2a",
+        sun={
+            "zenith": SceneProperty("MEAN_SOLAR_ZENITH_ANGLE"),
+            "azimuth": SceneProperty("MEAN_SOLAR_AZIMUTH_ANGLE"),
+        },
     ),
-    "landsat": _landsat("Landsat 8 and 9", date(2013, 3, 18), "LC08", "LC09"),
-    "landsat-8": _landsat("Landsat 8", date(2013, 3, 18), "LC08"),
-    "landsat-9": _landsat("Landsat 9", date(2021, 10, 31), "LC09"),
+    "landsat": _landsat("Landsat 8 and 9", date(2013, 3, 18), "landsat8", "LC08", "LC09"),
+    "landsat-5": _landsat("Landsat 5", date(1984, 3, 16), "landsat5", "LT05"),
+    "landsat-7": _landsat("Landsat 7", date(1999, 5, 28), "landsat7", "LE07"),
+    "landsat-8": _landsat("Landsat 8", date(2013, 3, 18), "landsat8", "LC08"),
+    "landsat-9": _landsat("Landsat 9", date(2021, 10, 31), "landsat9", "LC09"),
+    "sentinel-1": Sensor(
+        title="Sentinel-1 GRD",
+        collections=("COPERNICUS/S1_GRD",),
+        first_day=date(2014, 10, 3),
+        bands={"VV": Band(10), "VH": Band(10)},
+        cloud_masks={
+            "border": CloudMask(
+                apply("at_least", SceneBand("VV"), -30),
+                "VV of -30 dB or more, which leaves out the noise at a scene's border",
+            )
+        },
+        credit="Contains modified Copernicus Sentinel data.",
+        quantity="backscatter in dB",
+        conditions=(
+            Condition("instrumentMode", "equals", "IW"),
+            Condition("resolution_meters", "equals", 10),
+            Condition("transmitterReceiverPolarisation", "contains", "VV"),
+            Condition("transmitterReceiverPolarisation", "contains", "VH"),
+        ),
+    ),
+    "palsar": Sensor(
+        title="PALSAR-2 yearly mosaic",
+        collections=("JAXA/ALOS/PALSAR/YEARLY/SAR_EPOCH",),
+        first_day=date(2015, 1, 1),
+        bands={"HH": Band(25), "HV": Band(25)},
+        cloud_masks={"qa": CloudMask(_one_of("qa", 255, 50), "no layover or shadow")},
+        credit="PALSAR-2 mosaic by JAXA.",
+        quantity="backscatter in dB",
+        scale=20,
+        offset=-83,
+        is_amplitude=True,
+        is_yearly=True,
+    ),
+    "embedding": Sensor(
+        title="Satellite Embedding V1",
+        collections=("GOOGLE/SATELLITE_EMBEDDING/V1/ANNUAL",),
+        first_day=date(2017, 1, 1),
+        bands={f"A{number:02}": Band(10) for number in range(64)},
+        cloud_masks=NO_MASK,
+        credit="The AlphaEarth Foundations Satellite Embedding dataset is produced by Google and "
+        "Google DeepMind.",
+        quantity="embedding",
+        is_yearly=True,
+        is_block=True,
+    ),
 }

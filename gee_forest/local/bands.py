@@ -1,7 +1,8 @@
 """A raster's bands as features."""
 
-from gee_forest.features.expression import RasterBand, rescale
+from gee_forest.features.expression import rescale
 from gee_forest.features.feature import Feature
+from gee_forest.features.sources import RasterBand
 from gee_forest.local.raster import Raster
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.features.expression import Expression, RasterBand
+from gee_forest.features.expression import Expression
+from gee_forest.features.sources import RasterBand
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.alignment import AlignedRaster
 from gee_forest.local.arithmetic import Values, evaluate

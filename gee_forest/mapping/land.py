@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rasterio.features import rasterize
 
 from gee_forest.errors import InputError, listing
-from gee_forest.features.expression import RasterBand
+from gee_forest.features.sources import RasterBand
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.raster import Raster

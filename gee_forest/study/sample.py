@@ -10,8 +10,8 @@ import shapely
 from geopandas import GeoSeries
 
 from gee_forest.errors import InputError, listing
-from gee_forest.features.expression import Composite
 from gee_forest.features.feature import Feature
+from gee_forest.features.sources import Composite
 from gee_forest.mapping.footprints import Footprints
 from gee_forest.mapping.land import in_pixels
 from gee_forest.plots import status as statuses

@@ -9,7 +9,8 @@ from gee_forest.features.recipe import Source, combine, spectral_features
 from gee_forest.features.sensors import SENSORS
 from gee_forest.local.bands import band_features
 from gee_forest.local.raster import Raster
-from gee_forest.study.settings import ImagerySettings, RasterSettings, Settings
+from gee_forest.study.settings import Settings
+from gee_forest.study.settings.sources import ImagerySettings, RasterSettings
 
 
 def study_features(settings: Settings, rasters: dict[Path, Raster]) -> tuple[Feature, ...]:

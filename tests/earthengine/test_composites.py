@@ -10,7 +10,8 @@ from pyproj import CRS, Transformer
 
 from gee_forest.earthengine.operations import OPERATIONS
 from gee_forest.errors import InputError
-from gee_forest.features.expression import Composite, Constant, Operator, SceneBand, apply
+from gee_forest.features.expression import Constant, Operator, apply
+from gee_forest.features.sources import Composite, SceneBand
 from gee_forest.grid import Grid
 from tests.earthengine import truth
 from tests.earthengine.truth import NORTH, WEST, bands_of, grid_of, some_pixels

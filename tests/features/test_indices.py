@@ -3,12 +3,12 @@ import pytest
 import spyndex
 
 from gee_forest.errors import InputError
-from gee_forest.features.expression import SceneBand
 from gee_forest.features.feature import Feature
 from gee_forest.features.formula import parse
 from gee_forest.features.indices import CONSTANTS, FORMULAS, index_formula, index_name
 from gee_forest.features.recipe import Source, combine, spectral_features
 from gee_forest.features.sensors import SENSORS
+from gee_forest.features.sources import SceneBand
 from gee_forest.local.arithmetic import evaluate
 
 VALUES = {"B": 0.03, "G": 0.06, "R": 0.04, "RE1": 0.1, "RE2": 0.25, "RE3": 0.3, "N": 0.36}

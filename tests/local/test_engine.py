@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pyproj import Transformer
 
 from gee_forest.errors import InputError
-from gee_forest.features.expression import RasterBand
+from gee_forest.features.sources import RasterBand
 from gee_forest.grid import Tile
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
