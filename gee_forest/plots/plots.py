@@ -34,6 +34,7 @@ class Plots:
     cluster: pd.Series | None
     stratum: pd.Series | None
     weight: pd.Series | None
+    by: dict[str, pd.Series]  # labels by which scores are broken down
     predictors: pd.DataFrame
     geometry: GeoSeries | None
     status: pd.Series
@@ -56,6 +57,7 @@ def read_plots(
     cluster: str | None = None,
     stratum: str | None = None,
     weight: str | None = None,
+    by: Sequence[str] = (),
     sheet: str | None = None,
     layer: str | None = None,
     encoding: str | None = None,
@@ -83,6 +85,7 @@ def read_plots(
         cluster=_labels(table, cluster) if cluster else None,
         stratum=_labels(table, stratum) if stratum else None,
         weight=_numbers(table, weight) if weight else None,
+        by={table.find(name): _labels(table, name) for name in by},
         predictors=_predictors(table, predictors, target, [*taken, *(pair or ())]),
         geometry=_geometry(table, pair, known_crs, need_location, notes),
         status=pd.Series(status.OK, index=range(len(table)), name="status"),

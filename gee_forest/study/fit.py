@@ -17,7 +17,7 @@ from gee_forest.plots.plots import Plots
 from gee_forest.plots.status import OK
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
-from gee_forest.study.sample import read_samples
+from gee_forest.study.sample import feature_table, read_samples
 from gee_forest.study.steps import MODEL, PREDICTIONS, VALIDATION
 from gee_forest.validation.training import Training, train
 
@@ -27,7 +27,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     samples = read_samples(done["sample"])
     used = (samples["status"] == OK).to_numpy()
     samples = samples[used].reset_index(drop=True)
-    features = samples[[feature["name"] for feature in sampled["features"]]]
+    features = feature_table(samples, sampled)
     target = samples[sampled["target"]]
     weights = None if plots.weight is None else plots.weight.to_numpy()[used]
     training = train(
@@ -35,7 +35,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
         target,
         model=settings.model.name,
         **settings.model.model_dump(exclude={"name"}),
-        **settings.validation.model_dump(),
+        **settings.validation.model_dump(exclude={"by"}),
         groups=shared_groups(*(label[used] for label in _group_labels(plots))),
         weights=weights,
     )
@@ -54,7 +54,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
         training.model,
         target=target.name,
         unit=settings.plots.unit,
-        recipe=_recipe(inputs, [one for one in sampled["features"] if one["name"] in kept]),
+        recipe=inputs.recipe(kept, sampled),
         training={
             "title": inputs.title,
             "plots": len(samples),
@@ -85,11 +85,3 @@ def _by_stratum(
                 None if weights is None else weights[members],
             )
     return scores
-
-
-def _recipe(inputs: Inputs, kept: list[dict[str, Any]]) -> dict[str, Any]:
-    expressions = {feature.name: feature.expression.to_json() for feature in inputs.features}
-    return {
-        "grid": inputs.grid.to_json() if inputs.settings.has_sources else None,
-        "features": [one | {"expression": expressions.get(one["name"])} for one in kept],
-    }

@@ -1,8 +1,9 @@
 """What a study's settings point to, each read once and only when a step asks for it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import shapely
@@ -43,6 +44,7 @@ class Inputs:
             self.folder / plots.path,
             **plots.model_dump(exclude={"path", "unit", "task"}),
             **design.model_dump(exclude={"kind"}),
+            by=self.settings.validation.by,
             need_location=not plots.predictors or (self.settings.has_sources and bool(plots.x)),
         )
 
@@ -98,6 +100,15 @@ class Inputs:
         if "key_file" in options:
             options["key_file"] = self.folder / options["key_file"]
         return EarthEngine(self.grid, Connection(**options), self.cache)
+
+    def map_stack(self, names: Sequence[str], sampled: Mapping[str, Any]) -> Stack:
+        """The named features as the map sees them, given the facts of the sample step."""
+        features = {feature.name: feature for feature in self.features}
+        return self.stack([features[name] for name in names])
+
+    def recipe(self, names: Sequence[str], sampled: Mapping[str, Any]) -> dict[str, Any]:
+        """What a model file keeps of the named features."""
+        return {"features": [one for one in sampled["features"] if one["name"] in names]}
 
     def stack(self, features: Sequence[Feature]) -> Stack:
         remote = self.earth_engine if self.settings.imagery else None

@@ -21,7 +21,6 @@ UNITS_REMEDY = "Give its source a `scale`, or take it out of `predictors` so tha
 
 def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, Any]:
     model = load_model(done["fit"].folder / MODEL)
-    features = {feature.name: feature for feature in inputs.features}
 
     def check(glimpse: NDArray[np.float32]) -> None:
         """Only features learned from the plot file's columns can differ from their source."""
@@ -31,7 +30,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
 
     coverage = write_map(
         model,
-        inputs.stack([features[name] for name in model.features]),
+        inputs.map_stack(model.features, done["sample"].facts),
         folder / MAP,
         lands=inputs.lands,
         tile_size=inputs.settings.output.tile_size,

@@ -150,5 +150,15 @@ def _why_no_plot(counts: Mapping[str, int], gaps: Mapping[str, int]) -> str:
 
 
 def read_samples(outcome: Outcome) -> pd.DataFrame:
-    text_columns = [*outcome.facts["keys"], "status"]
+    factors = [one["name"] for one in outcome.facts["features"] if one.get("categories")]
+    text_columns = [*outcome.facts["keys"], *factors, "status"]
     return read_written_csv(outcome.folder / SAMPLES, text_columns=text_columns)
+
+
+def feature_table(samples: pd.DataFrame, sampled: Mapping[str, Any]) -> pd.DataFrame:
+    """The features as numbers, with each category's code for its label."""
+    columns = {}
+    for feature in sampled["features"]:
+        name, codes = feature["name"], feature.get("categories")
+        columns[name] = samples[name].map(codes).astype(float) if codes else samples[name]
+    return pd.DataFrame(columns)

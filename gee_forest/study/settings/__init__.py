@@ -1,29 +1,13 @@
 """The sections and keys of study.toml."""
 
-import calendar
-import re
-from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from gee_forest.ensembles.recipes import MODEL_NAMES, SELECTION_NAMES
-from gee_forest.errors import suggestion
-from gee_forest.features.sensors import SENSORS
-from gee_forest.plots.layers import LAYER_SUFFIXES
 from gee_forest.study.settings.modelling import DesignSettings, ModelSettings, ValidationSettings
 from gee_forest.study.settings.region import RegionSettings
-from gee_forest.study.settings.section import (
-    Choice,
-    Day,
-    File,
-    Name,
-    Names,
-    Section,
-    as_list,
-    one_of,
-)
+from gee_forest.study.settings.section import Choice, File, Name, Names, Section, as_list
 from gee_forest.study.settings.sources import (
     EarthEngineSettings,
     GridSettings,

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from gee_forest.ensembles.recipes import MODEL_NAMES, SELECTION_NAMES
-from gee_forest.study.settings.section import Name, Section, one_of
+from gee_forest.study.settings.section import Name, Names, Section, one_of
 
 
 class ModelSettings(Section):
@@ -18,6 +18,7 @@ class ModelSettings(Section):
 class ValidationSettings(Section):
     method: Annotated[str, one_of("k-fold", "leave-one-out", "hold-out")] = "k-fold"
     folds: Annotated[int, Field(ge=2)] = 5
+    by: Names = ()
     test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
 
 
