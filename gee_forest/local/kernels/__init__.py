@@ -1,0 +1,1 @@
+"""Compiled array routines. Each runs on one thread, without the GIL."""
