@@ -1,0 +1,1 @@
+"""Satellite scenes on disk: which there are, and what their numbers mean."""

@@ -1,0 +1,66 @@
+"""The files below a folder, and the metadata that lies with each."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+
+from gee_forest.errors import InputError
+from gee_forest.local.scenes.metadata import Metadata, is_metadata, read_metadata
+from gee_forest.local.scenes.names import RESOLUTION, Identity, identify
+
+
+class Listing:
+    """The files at or below `top`. A metadata file is read once, when an image needs it."""
+
+    def __init__(self, top: Path) -> None:
+        if not top.exists():
+            raise InputError(f"The folder of scenes {top} does not exist.")
+        self.files = sorted(_walk(top)) if top.is_dir() else [top]
+        # A file, or a part of a product, is still described by what lies around it.
+        base = top if top.is_dir() else top.parent
+        base = base.parent if RESOLUTION.fullmatch(base.name) else base
+        self.base = next((up for up in top.parents if up.suffix.upper() == ".SAFE"), base)
+        self._candidates: dict[Path, list[tuple[Path, Identity]]] = {}
+        self._read: dict[Path, Metadata | None] = {}
+
+    def folders(self, path: Path) -> list[Path]:
+        """The folders around a file, from its own outwards."""
+        return list(path.parents[: len(path.parts) - len(self.base.parts)])
+
+    def metadata(self, folder: Path, identity: Identity) -> list[Metadata]:
+        """The metadata in a folder that may be about an image of this identity."""
+        if folder not in self._candidates:
+            paths = sorted(path for path in folder.iterdir() if _is_shown(path.name))
+            named = [(path, identify(path.stem)) for path in paths if is_metadata(path)]
+            self._candidates[folder] = named
+        found = []
+        for path, named_as in self._candidates[folder]:
+            if identity.agrees_with(named_as, "product", "tile"):
+                if path not in self._read:
+                    self._read[path] = read_metadata(path)
+                found.append(self._read[path])
+        fields = "product", "tile", "time"
+        return [each for each in found if each and identity.agrees_with(each.identity, *fields)]
+
+
+def _is_shown(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    visited = set()
+    for folder, subfolders, names in os.walk(top, onerror=_unreadable, followlinks=True):
+        # Links may lead in a circle.
+        real = Path(folder).resolve()
+        subfolders[:] = [] if real in visited else sorted(filter(_is_shown, subfolders))
+        if real not in visited:
+            yield from (Path(folder, name) for name in names if _is_shown(name))
+        visited.add(real)
+
+
+def _unreadable(error: OSError) -> NoReturn:
+    raise InputError(
+        f"{error.filename} cannot be searched for scenes ({error.strerror}). "
+        "Allow reading it, or move it out of the folder."
+    ) from error
