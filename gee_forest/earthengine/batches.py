@@ -40,7 +40,7 @@ def sample_batches(
         Batch(group, nearby)
         for marks, members in group_equal_rows(wanted.T)
         for group in _feature_groups(list(compress(expressions, marks)))
-        for nearby in _nearby_groups(pixels[members])
+        for nearby in nearby_groups(pixels[members])
     ]
 
 
@@ -48,12 +48,12 @@ def _feature_groups(expressions: Sequence[Expression]) -> list[Sequence[Expressi
     return [expressions[at : at + MAX_FEATURES] for at in range(0, len(expressions), MAX_FEATURES)]
 
 
-def _nearby_groups(pixels: NDArray[np.int64], size: int = NEIGHBOURHOOD) -> list[NDArray[np.int64]]:
+def nearby_groups(pixels: NDArray[np.int64], size: int = NEIGHBOURHOOD) -> list[NDArray[np.int64]]:
     """Squares of pixels, quartered until none holds too many."""
     groups = []
     for members in group_by_square(pixels, size).values():
         if len(members) <= MAX_POINTS:
             groups.append(pixels[members])
         else:
-            groups += _nearby_groups(pixels[members], size // 2)
+            groups += nearby_groups(pixels[members], size // 2)
     return groups

@@ -1,14 +1,16 @@
 """Checks, at run time, of what the service could otherwise get wrong in silence."""
 
 import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 
 from pyproj import Geod, Transformer
 
 from gee_forest.earthengine.cache import FeatureCache
-from gee_forest.errors import InputError, listing
-from gee_forest.features.sources import Scenes
+from gee_forest.errors import InputError, listing, suggestion
+from gee_forest.features.sensors import SENSORS
+from gee_forest.features.sources import AssetBand, Scenes
 from gee_forest.grid import Grid, Tile
 
 logger = logging.getLogger(__name__)
@@ -16,15 +18,25 @@ logger = logging.getLogger(__name__)
 WGS84_UTM_CODES = {*range(32601, 32661), *range(32701, 32761)}
 # Half a Sentinel-2 pixel.
 MAX_SHIFT_M = 5.0
+ASSET_ID = re.compile(r"\w[\w.:-]*(/[\w-][\w.:-]*)+", re.ASCII)
+
+
+class NoScenesError(InputError):
+    """No scene of a period covers the study area."""
+
+    def __init__(self, message: str, scenes: Scenes | None = None) -> None:
+        super().__init__(message)
+        self.scenes = scenes
 
 
 def check_scenes(scenes: Scenes, found: int, usable: int) -> None:
     """`usable` counts the scenes that have their linked bands. The others are wholly masked."""
     which = f"of {listing(scenes.collections)} from {scenes.start} to {scenes.end}"
     if found == 0:
-        raise InputError(
-            f"No scene {which} covers the study area. Widen start and end under [[imagery]], "
-            "and check the coordinates and CRS of the plots and the region."
+        raise NoScenesError(
+            f"No scene {which} covers the study area. {_how_to_find(scenes)}, and check the "
+            "coordinates and CRS of the plots and the region.",
+            scenes,
         )
     remedy = 'Set cloud_mask = "scl" under [[imagery]] to use them.'
     if usable == 0:
@@ -32,6 +44,40 @@ def check_scenes(scenes: Scenes, found: int, usable: int) -> None:
     if usable < found:
         left_out = f"{found - usable} of the {found} scenes {which}"
         logger.warning("Left out for lack of a Cloud Score+ image: %s. %s", left_out, remedy)
+
+
+def _how_to_find(scenes: Scenes) -> str:
+    sensor = next((s for s in SENSORS.values() if s.collections == scenes.collections), None)
+    if sensor and sensor.is_yearly:
+        return (
+            f"{sensor.title} has one image a year from {sensor.first_day.year} on, published after "
+            "the year has ended. Choose another year under [[imagery]]"
+        )
+    if sensor and scenes.end < sensor.first_day.isoformat():
+        return (
+            f"{sensor.title} begins on {sensor.first_day}. Choose a later period or another sensor "
+            "under [[imagery]]"
+        )
+    return "Widen start and end or choose another sensor under [[imagery]]"
+
+
+def check_asset_id(asset: str) -> None:
+    if not ASSET_ID.fullmatch(asset):
+        raise InputError(
+            f"'{asset}' is not the id of an Earth Engine asset. Ids look like 'USGS/SRTMGL1_003' "
+            "or 'projects/my-project/assets/height'."
+        )
+
+
+def check_asset_band(node: AssetBand, is_collection: bool, bands: list[str]) -> None:
+    which = f"The Earth Engine asset '{node.asset}'"
+    if is_collection != node.is_collection:
+        raise InputError(
+            f"{which} is {'now' if is_collection else 'no longer'} a collection. If it was "
+            "replaced, delete the cache and run again."
+        )
+    if node.band not in bands:
+        raise InputError(f"{which} has no band '{node.band}'. {suggestion(node.band, bands)}")
 
 
 def check_placement(grid: Grid, locate: Callable[[float, float], tuple[float, float]]) -> None:

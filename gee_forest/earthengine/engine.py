@@ -1,7 +1,7 @@
 """The Earth Engine engine: answers from the cache, and asks the service for what it lacks."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -16,15 +16,23 @@ from gee_forest.earthengine.batches import (
     Batch,
     Download,
     downloads_of,
+    nearby_groups,
     sample_batches,
 )
 from gee_forest.earthengine.cache import CACHE_VERSION, FeatureCache, load_array, save_array
-from gee_forest.earthengine.checks import check_agreement, check_placement, check_scenes
+from gee_forest.earthengine.checks import (
+    check_agreement,
+    check_asset_band,
+    check_asset_id,
+    check_placement,
+    check_scenes,
+)
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of, pick
-from gee_forest.errors import GeeForestError
-from gee_forest.features.expression import Expression
-from gee_forest.features.sources import Composite, Scenes
+from gee_forest.earthengine.scene_samples import SceneBatch, Search, by_scene, scene_batches
+from gee_forest.errors import GeeForestError, InputError
+from gee_forest.features.expression import Expression, walk
+from gee_forest.features.sources import AssetBand, Composite, Scenes
 from gee_forest.files import fingerprint
 from gee_forest.grid import Grid, Tile
 from gee_forest.tiles import blocks, run_parallel, split
@@ -41,7 +49,7 @@ _repair_lock = threading.Lock()
 
 
 class EarthEngine:
-    """Evaluates composites on `grid`. It signs in only when the cache lacks something.
+    """Evaluates expressions on `grid`. It signs in only when the cache lacks something.
 
     Public methods take the grid's rows and columns; the cache counts in the lattice's.
     """
@@ -54,7 +62,8 @@ class EarthEngine:
         name = fingerprint(CACHE_VERSION, connection.is_loopback, self._lattice.to_json())
         self._folder = cache / name
         self._caches: dict[Expression, FeatureCache] = {}
-        self._checked: set[Scenes] = set()
+        self._assets = cache / fingerprint(CACHE_VERSION, connection.is_loopback, "assets")
+        self._checked: set[Grid | Scenes | Expression] = set()
 
     def sample(
         self, expressions: Sequence[Expression], rows: NDArray[np.int64], cols: NDArray[np.int64]
@@ -72,6 +81,38 @@ class EarthEngine:
         if lacking.any():
             raise self._cache_failure()
         return values[[distinct.index(each) for each in expressions]][:, positions.ravel()]
+
+    def sample_scenes(
+        self,
+        scenes: Scenes,
+        expressions: Sequence[Expression],
+        rows: NDArray[np.int64],
+        cols: NDArray[np.int64],
+    ) -> dict[str, NDArray[np.float32]]:
+        """`sample` in each scene near the pixels, by the scene's asset id."""
+        if len(expressions) == 0 or len(rows) == 0:
+            return {}
+        pixels = np.column_stack([rows, cols]).astype(np.int64) + self._place[:2]
+        searches = [Search(scenes, group) for group in nearby_groups(np.unique(pixels, axis=0))]
+        found = self._replies(searches, expressions, "Finding scenes")
+        batches = [
+            batch
+            for search, names in zip(searches, found, strict=True)
+            for batch in scene_batches(search, names.tolist(), expressions)
+        ]
+        return by_scene(batches, self._replies(batches, expressions, "Sampling scenes"), pixels)
+
+    def asset_bands(self, asset: str) -> tuple[bool, list[str]]:
+        """Whether an asset is a collection, and its bands: a collection's are its first image's."""
+        check_asset_id(asset)
+        path = self._assets / f"{fingerprint(asset)}.npy"
+        if (stored := load_array(path)) is not None:
+            return bool(stored[0] == "collection"), stored[1:].tolist()
+        is_collection, bands = self._service.asset_bands(asset)
+        if not bands:
+            raise InputError(f"The Earth Engine asset '{asset}' is empty. Name one with images.")
+        save_array(path, np.array(["collection" if is_collection else "image", *bands]))
+        return is_collection, bands
 
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
         """Download the blocks under these tiles that the cache lacks."""
@@ -129,21 +170,41 @@ class EarthEngine:
                 save_array(path, counts)
         return int(counts[0]), int(counts[1])
 
-    def _check(self, requests: Sequence[Request]) -> None:
-        """Meet a fault of the sign-in, the CRS or the period once, and not on every thread."""
+    def _check(self, expressions: Iterable[Expression], *scenes: Scenes) -> None:
+        """Meet a fault of the sign-in, the CRS or a source once, and not on every thread."""
         self._service.sign_in()
-        if not self._checked:
-            check_placement(self.grid, self._service.locate)
-        expressions = dict.fromkeys(each for request in requests for each in request.expressions)
-        for node in (node for expression in expressions for node in expression.walk()):
-            if isinstance(node, Composite) and node.scenes not in self._checked:
-                check_scenes(node.scenes, *self._scene_counts(node.scenes))
-                self._checked.add(node.scenes)
+        sources = (n.scenes if isinstance(n, Composite) else n for n in walk(expressions))
+        for source in (self.grid, *scenes, *sources):
+            if source not in self._checked:
+                match source:
+                    case Grid():
+                        check_placement(source, self._service.locate)
+                    case Scenes():
+                        check_scenes(source, *self._scene_counts(source))
+                    case AssetBand():
+                        check_asset_band(source, *self.asset_bands(source.asset))
+                self._checked.add(source)
 
     def _run(self, fetch: Callable[[Request], None], requests: list[Request], title: str) -> None:
         if requests:
-            self._check(requests)
+            self._check(each for request in requests for each in request.expressions)
             list(run_parallel(fetch, requests, title, self.connection.workers))
+
+    def _replies(
+        self, requests: Sequence[Search | SceneBatch], expressions: Sequence[Expression], title: str
+    ) -> list[NDArray]:
+        """The reply to each request about some scenes, from the cache where it has one."""
+        paths = [self._folder / "scenes" / f"{request.key}.npy" for request in requests]
+        replies = {at: got for at, got in enumerate(map(load_array, paths)) if got is not None}
+
+        def fetch(at: int) -> None:
+            replies[at] = requests[at].send(self._service)
+            save_array(paths[at], replies[at])
+
+        if lacking := [at for at in range(len(requests)) if at not in replies]:
+            self._check(expressions, requests[0].scenes)
+            list(run_parallel(fetch, lacking, title, self.connection.workers))
+        return [replies[at] for at in range(len(requests))]
 
     def _cache_failure(self) -> GeeForestError:
         return GeeForestError(
@@ -177,7 +238,7 @@ class EarthEngine:
                 bands = self._stored(expressions, block)
                 lacking = [each for each in dict.fromkeys(expressions) if each not in bands]
                 for download in downloads_of(block, lacking):
-                    self._check([download])
+                    self._check(download.expressions)
                     self._download(download)
                 bands |= self._stored(lacking, block)
         return bands

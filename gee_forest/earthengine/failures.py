@@ -21,6 +21,10 @@ TOO_LARGE = re.compile(
 )
 # The service's words, and what the user can do about them. The first match counts.
 REMEDIES = {
+    "asset ['\"].*(not found|does not exist)": (
+        "Earth Engine has no such asset, or this account may not read it. Check its id, and that "
+        "it is shared with you."
+    ),
     "not registered to use Earth Engine|not signed up for Earth Engine": (
         "The project is not registered for Earth Engine. Register it at "
         "https://console.cloud.google.com/earth-engine, or name another under [earthengine]."

@@ -1,71 +1,150 @@
 """Translates expressions into an Earth Engine image."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
 
 import ee
 
-from gee_forest.earthengine.catalogue import day_count, load_scenes
-from gee_forest.earthengine.operations import OPERATIONS, blank, constant
-from gee_forest.features.expression import Constant, Expression, Operation
-from gee_forest.features.sources import Composite, Reducer, SceneBand, Scenes
+from gee_forest.earthengine.assets import asset_band
+from gee_forest.earthengine.catalogue import SCENE_INDEX, SCENE_TIME, load_scenes
+from gee_forest.earthengine.composites import SceneLeaf, ends_with_scene, reduce_scenes, scene_leaf
+from gee_forest.earthengine.kernels import cell_mean, shift, window
+from gee_forest.earthengine.masks import constant
+from gee_forest.earthengine.operations import OPERATIONS
+from gee_forest.earthengine.projection import position
+from gee_forest.earthengine.texture import texture
+from gee_forest.features.expression import Constant, Expression, Operation, walk
+from gee_forest.features.neighbourhoods import CellMean, Shift, Texture, Window
+from gee_forest.features.sources import AssetBand, Composite, Position, Reducer, Scenes
+from gee_forest.grid import Grid
 
-# Sentinel-2 passes daily in the far north, and up to four of its tiles overlap. This is twice that.
-MAX_SCENES_PER_DAY = 8
-
-# Each is given the most values that a pixel can have. Past `maxRaw` a median is approximate.
-REDUCERS: dict[Reducer, Callable[[int], ee.Reducer]] = {
-    "median": lambda most: ee.Reducer.median(maxRaw=max(most, 64)),
-    "mean": lambda most: ee.Reducer.mean(),
-}
+# The nodes that have been translated, each to one band of doubles.
+Known = dict[Expression, ee.Image]
 
 
-def to_image(expressions: Sequence[Expression], area: ee.Geometry) -> ee.Image:
-    """A band of doubles for each expression, right within `area`. See `band_names`."""
+class Place(NamedTuple):
+    """The pixels to work on, and the area in which to seek scenes and tiles."""
+
+    lattice: Grid
+    area: ee.Geometry
+
+
+def to_image(expressions: Sequence[Expression], place: Place) -> ee.Image:
+    """A band of doubles for each expression. See `band_names`."""
     groups: dict[tuple[Scenes, Reducer], list[Composite]] = defaultdict(list)
-    for node in dict.fromkeys(node for expression in expressions for node in expression.walk()):
+    for node in walk(expressions):
         if isinstance(node, Composite):
             groups[node.scenes, node.reducer].append(node)
-    known: dict[Expression, ee.Image] = {}
+    known = _extended({}, expressions, place)
     for composites in groups.values():
-        image = _reduce_together(composites, area)
+        image = _reduce_together(composites, known, place)
         known |= {composite: image.select([band]) for band, composite in enumerate(composites)}
-    return _stack(expressions, known)
+    return _stack(expressions, known, place)
+
+
+def to_scene_image(
+    scenes: Scenes, expressions: Sequence[Expression], names: Sequence[str], place: Place
+) -> ee.Image:
+    """A band for each expression in the first of the named scenes, then in the next, and so on.
+
+    The scenes are of one collection.
+    """
+    collection = names[0].rpartition("/")[0]
+    indexes = [name.rpartition("/")[2] for name in names]
+    chosen = load_scenes(collection, scenes, place.area).filter(
+        ee.Filter.inList(SCENE_INDEX, indexes)
+    )
+    each = _in_each(chosen, collection, expressions, _extended({}, expressions, place), place)
+    wanted = [f"{index}_{band}" for index in indexes for band in band_names(len(expressions))]
+    return each.toBands().select(wanted).rename(band_names(len(wanted)))
 
 
 def band_names(count: int) -> list[str]:
     return [f"f{band}" for band in range(count)]
 
 
-def _reduce_together(composites: Sequence[Composite], area: ee.Geometry) -> ee.Image:
+def reach(expressions: Sequence[Expression]) -> int:
+    """How many pixels away the furthest value lies that a pixel depends on."""
+    reaches: dict[Expression, int] = {}
+    for node in walk(expressions):
+        reaches[node] = max((reaches[each] for each in node.inputs), default=0)
+        match node:
+            case Shift():
+                reaches[node] += max(abs(node.down), abs(node.across))
+            case Window() | Texture():
+                reaches[node] += node.size // 2
+            case CellMean():
+                reaches[node] += node.factor - 1
+    return max(reaches.values())
+
+
+def _reduce_together(composites: Sequence[Composite], known: Known, place: Place) -> ee.Image:
     """One pass over the scenes for composites that share them and a reducer."""
-    scenes = composites[0].scenes
-    per_scene = [composite.per_scene for composite in composites]
-    bands = {node for each in per_scene for node in each.walk() if isinstance(node, SceneBand)}
+    scenes, per_scene = composites[0].scenes, [composite.per_scene for composite in composites]
+    # Links and constants go by a scene's index, which merging changes, so it comes last.
+    parts = [
+        _in_each(load_scenes(name, scenes, place.area), name, per_scene, known, place)
+        for name in scenes.collections
+    ]
+    merged = reduce(ee.ImageCollection.merge, parts)
+    return reduce_scenes(merged, composites[0].reducer, scenes, len(composites))
+
+
+def _in_each(
+    images: ee.ImageCollection,
+    collection: str,
+    expressions: Sequence[Expression],
+    known: Known,
+    place: Place,
+) -> ee.ImageCollection:
+    leaves = [node for node in walk(expressions) if isinstance(node, SceneLeaf)]
 
     def evaluate(scene: ee.Image) -> ee.Image:
-        return _stack(per_scene, {band: scene.select([band.name]).toDouble() for band in bands})
+        own: Known = {leaf: scene_leaf(leaf, scene, collection) for leaf in leaves}
+        image = _stack(expressions, known | own, place)
+        if not ends_with_scene(expressions):
+            # Otherwise a pixel's value would depend on which scenes touch the rest of the request.
+            image = image.clip(scene.geometry())
+        return ee.Image(image.set(SCENE_TIME, scene.get(SCENE_TIME)))
 
-    reducer = REDUCERS[composites[0].reducer](MAX_SCENES_PER_DAY * day_count(scenes))
-    # At a scene's edge its mask can be a fraction, which must not act as a weight.
-    reduced = load_scenes(scenes, area).map(evaluate).reduce(reducer.unweighted())
-    # Where no scene reaches, the result has no bands, and blank ones move up into their places.
-    return reduced.addBands(blank(len(composites)))
+    return images.map(evaluate)
 
 
-def _stack(expressions: Sequence[Expression], known: dict[Expression, ee.Image]) -> ee.Image:
-    bands = [_translate(expression, known) for expression in expressions]
+def _stack(expressions: Sequence[Expression], known: Known, place: Place) -> ee.Image:
+    known = _extended(known, expressions, place)
+    bands = [known[expression] for expression in expressions]
     # The service infers a range for each band; the cast gives every scene the same type.
     return ee.Image.cat(*bands).rename(band_names(len(bands))).toDouble()
 
 
-def _translate(node: Expression, known: dict[Expression, ee.Image]) -> ee.Image:
-    if node not in known:
-        match node:
-            case Constant(value):
-                known[node] = constant(value)
-            case Operation(operator, operands):
-                known[node] = OPERATIONS[operator](*(_translate(each, known) for each in operands))
-            case _:
-                raise TypeError(f"Earth Engine cannot evaluate {node} here.")
-    return known[node]
+def _extended(known: Known, expressions: Sequence[Expression], place: Place) -> Known:
+    """`known`, and every further node that needs no other scene or composite than it holds."""
+    known = dict(known)
+    for node in walk(expressions):
+        is_ready = all(each in known for each in node.inputs)
+        if is_ready and node not in known and not isinstance(node, Composite | SceneLeaf):
+            known[node] = _translate(node, known, place)
+    return known
+
+
+def _translate(node: Expression, known: Known, place: Place) -> ee.Image:
+    match node:
+        case Constant(value):
+            return constant(value)
+        case Operation(operator, operands):
+            return OPERATIONS[operator](*(known[each] for each in operands))
+        case Position(axis):
+            return position(axis, place.lattice)
+        case AssetBand():
+            return asset_band(node, place.area)
+        case Shift():
+            return shift(node, known[node.input], place.lattice)
+        case Window():
+            return window(node, known[node.input], place.lattice)
+        case Texture():
+            return texture(node, known[node.input], place.lattice)
+        case CellMean():
+            return cell_mean(node, known[node.input], place.lattice)
+    raise TypeError(f"Earth Engine cannot evaluate {node}.")

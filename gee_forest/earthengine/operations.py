@@ -4,31 +4,27 @@ The service gives 0 for x / 0 and documents no other undefined result, so each i
 """
 
 import math
-import sys
 from collections.abc import Callable
 
 import ee
 
+from gee_forest.earthengine.masks import filled, finite
 from gee_forest.features.expression import Operator
-
-
-def blank(bands: int = 1) -> ee.Image:
-    """An image that is missing everywhere."""
-    return ee.Image.constant([0] * bands).toDouble().updateMask(0)
-
-
-def constant(value: float) -> ee.Image:
-    return ee.Image.constant(value).toDouble() if math.isfinite(value) else blank()
-
-
-def finite(image: ee.Image, limit: float = sys.float_info.max) -> ee.Image:
-    return image.updateMask(image.abs().lt(limit))
 
 
 def _power(base: ee.Image, exponent: ee.Image) -> ee.Image:
     is_real = base.gte(0).Or(exponent.eq(exponent.floor()))
     is_bounded = base.neq(0).Or(exponent.gte(0))
     return finite(base.updateMask(is_real.And(is_bounded)).pow(exponent).toDouble())
+
+
+def _atan2(y: ee.Image, x: ee.Image) -> ee.Image:
+    """Built on `atan`, as the service's own takes x first and is documented to give floats."""
+    is_upright = x.eq(0)
+    within = y.multiply(x.neq(0)).divide(x.add(is_upright)).atan()
+    quarters = x.lt(0).multiply(2).add(is_upright.And(y.neq(0))).toDouble()
+    side = y.gte(0).toDouble().subtract(0.5)
+    return quarters.multiply(side).multiply(math.pi).add(within)
 
 
 OPERATIONS: dict[Operator, Callable[..., ee.Image]] = {
@@ -41,9 +37,17 @@ OPERATIONS: dict[Operator, Callable[..., ee.Image]] = {
     "log": lambda a: a.updateMask(a.gt(0)).log(),
     "exp": lambda a: finite(a.exp()),
     "abs": lambda a: a.abs(),
+    "floor": lambda a: a.floor().toDouble(),
+    "min": lambda a, b: a.min(b),
+    "max": lambda a, b: a.max(b),
+    "sin": lambda a: a.sin(),
+    "cos": lambda a: a.cos(),
+    "atan": lambda a: a.atan(),
+    "atan2": _atan2,
     "equal": lambda a, b: a.eq(b).toDouble(),
     "at_least": lambda a, b: a.gte(b).toDouble(),
     "bitwise_and": lambda a, b: a.toInt64().bitwiseAnd(b.toInt64()).toDouble(),
     # A mask between 0 and 1 would act as a weight.
     "mask": lambda a, b: a.updateMask(b.neq(0)),
+    "fill": filled,
 }

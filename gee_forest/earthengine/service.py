@@ -1,19 +1,21 @@
 """The requests that the engine makes. Each names its CRS and transform, never a scale."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import ee
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.earthengine.catalogue import scene_counts
+from gee_forest.earthengine.assets import band_list
+from gee_forest.earthengine.catalogue import scene_counts, scene_indexes
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.failures import TooLargeError
-from gee_forest.earthengine.graph import band_names, to_image
-from gee_forest.earthengine.operations import finite
+from gee_forest.earthengine.graph import Place, band_names, reach, to_image, to_scene_image
+from gee_forest.earthengine.masks import finite
+from gee_forest.earthengine.projection import crs_text
 from gee_forest.earthengine.session import signed_in
-from gee_forest.errors import EarthEngineError
+from gee_forest.errors import EarthEngineError, InputError
 from gee_forest.features.expression import Expression
 from gee_forest.features.sources import Scenes
 from gee_forest.grid import Grid, Tile
@@ -25,8 +27,11 @@ MISSING = float(np.finfo(np.float32).min)
 FOOTPRINT_MARGIN = 64
 MAX_TILE_SCALE = 16
 TRANSFORM_KEYS = ("scaleX", "shearX", "translateX", "shearY", "scaleY", "translateY")
+IS_COLLECTION = {"IMAGE": False, "IMAGE_COLLECTION": True}
 
 Values = NDArray[np.float32]
+# What a request is for: expressions, or the names of scenes.
+Subject = TypeVar("Subject")
 
 
 class Service:
@@ -35,9 +40,8 @@ class Service:
     def __init__(self, connection: Connection, lattice: Grid) -> None:
         self._connection = connection
         self._lattice = lattice
-        code = lattice.crs.to_epsg(min_confidence=100)
-        self._crs = f"EPSG:{code}" if code else lattice.crs.to_wkt("WKT1_GDAL")
-        self._crs_key = "crsCode" if code else "crsWkt"
+        self._crs = crs_text(lattice)
+        self._crs_key = "crsCode" if self._crs.startswith("EPSG:") else "crsWkt"
 
     def sign_in(self) -> None:
         with signed_in(self._connection):
@@ -53,7 +57,51 @@ class Service:
 
     def sample(self, expressions: Sequence[Expression], pixels: NDArray[np.int64]) -> Values:
         """The values at pairs of row and column, shaped (expressions, pixels)."""
-        return self._in_pieces(self._sample, expressions, pixels)
+
+        def points(some: Sequence[Expression], at: NDArray, splits: int) -> Values:
+            image = to_image(some, self._place(_around(at), some))
+            return self._sample(image, len(some), at, splits)
+
+        return self._in_pieces(points, expressions, pixels)
+
+    def sample_scenes(
+        self,
+        scenes: Scenes,
+        expressions: Sequence[Expression],
+        names: Sequence[str],
+        pixels: NDArray[np.int64],
+    ) -> Values:
+        """The values in some of `scene_names`, shaped (scenes, expressions, pixels)."""
+        # Every piece needs the whole area, or it would not find all the named scenes.
+        tile = _around(pixels)
+
+        def points(some: Sequence[str], at: NDArray, splits: int) -> Values:
+            image = to_scene_image(scenes, expressions, some, self._place(tile, expressions))
+            return self._sample(image, len(some) * len(expressions), at, splits)
+
+        return self._in_pieces(points, names, pixels).reshape(len(names), len(expressions), -1)
+
+    def scene_names(self, scenes: Scenes, pixels: NDArray[np.int64]) -> list[str]:
+        """The asset ids of the scenes near some pixels, collection by collection."""
+        with signed_in(self._connection):
+            area = self._rectangle(_around(pixels).padded(FOOTPRINT_MARGIN))
+            found = zip(
+                scenes.collections, ee.data.computeValue(scene_indexes(scenes, area)), strict=True
+            )
+        return [f"{collection}/{index}" for collection, part in found for index in sorted(part)]
+
+    def asset_bands(self, asset: str) -> tuple[bool, list[str]]:
+        """Whether the asset is a collection, and the names of its bands."""
+        with signed_in(self._connection):
+            kind = (ee.data.getInfo(asset) or {}).get("type")
+            if kind in IS_COLLECTION:
+                bands = band_list(asset, is_collection=IS_COLLECTION[kind])
+                return IS_COLLECTION[kind], ee.data.computeValue(bands)
+        fault = f"is a {kind.lower()}" if kind else "does not exist or is not shared with you"
+        raise InputError(
+            f"The Earth Engine asset '{asset}' {fault}. Give the id of an image or an image "
+            "collection, such as 'USGS/SRTMGL1_003'."
+        )
 
     def count_scenes(self, scenes: Scenes, tile: Tile) -> NDArray[np.int64]:
         """How many scenes touch the tile, and how many of those have their linked bands."""
@@ -70,21 +118,21 @@ class Service:
 
     def _in_pieces(
         self,
-        request: Callable[[Sequence[Expression], NDArray, int], Values],
-        expressions: Sequence[Expression],
+        request: Callable[[Sequence[Subject], NDArray, int], Values],
+        subjects: Sequence[Subject],
         places: NDArray,
         splits: int = 0,
     ) -> Values:
-        """While a request is too large, halve its places, and at last its expressions."""
+        """While a request is too large, halve its places, and at last its subjects."""
         try:
             with signed_in(self._connection):
-                values = request(expressions, places, splits)
+                values = request(subjects, places, splits)
             return np.where(values == MISSING, np.float32("nan"), values)
         except TooLargeError:
             if len(places) > 1:
-                axis, halves = 1, [(expressions, half) for half in np.array_split(places, 2)]
-            elif middle := len(expressions) // 2:
-                axis, halves = 0, [(expressions[:middle], places), (expressions[middle:], places)]
+                axis, halves = 1, [(subjects, half) for half in np.array_split(places, 2)]
+            elif middle := len(subjects) // 2:
+                axis, halves = 0, [(subjects[:middle], places), (subjects[middle:], places)]
             else:
                 raise
         pieces = [self._in_pieces(request, *half, splits + 1) for half in halves]
@@ -97,7 +145,7 @@ class Service:
             "affineTransform": dict(zip(TRANSFORM_KEYS, transform[:6], strict=True)),
             self._crs_key: self._crs,
         }
-        image = self._image(expressions, tile)
+        image = _for_transfer(to_image(expressions, self._place(tile, expressions)))
         reply = ee.data.computePixels(
             {"expression": image, "grid": grid, "fileFormat": "NUMPY_NDARRAY"}
         )
@@ -106,9 +154,8 @@ class Service:
             raise EarthEngineError("Earth Engine sent other pixels or bands than were asked for.")
         return np.stack([reply[name] for name in names], dtype=np.float32)
 
-    def _sample(self, expressions: Sequence[Expression], pixels: NDArray, splits: int) -> Values:
-        corner, shape = pixels.min(axis=0), np.ptp(pixels, axis=0) + 1
-        image = self._image(expressions, Tile(*corner.tolist(), *shape.tolist()))
+    def _sample(self, image: ee.Image, bands: int, pixels: NDArray, splits: int) -> Values:
+        image = _for_transfer(image)
         centres = np.column_stack(self._lattice.to_world(*(pixels.T + 0.5))).tolist()
         crs = ee.Projection(self._crs)
         points = [ee.Feature(ee.Geometry.Point(xy, crs), {"n": n}) for n, xy in enumerate(centres)]
@@ -121,15 +168,23 @@ class Service:
             # Fewer points save time, but only smaller tiles on the server save memory.
             tileScale=min(2**splits, MAX_TILE_SCALE),
         )
-        return _in_order(list(_rows(table)), band_names(len(expressions)), len(pixels))
+        return _in_order(list(_rows(table)), band_names(bands), len(pixels))
 
-    def _image(self, expressions: Sequence[Expression], tile: Tile) -> ee.Image:
-        image = to_image(expressions, self._rectangle(tile.padded(FOOTPRINT_MARGIN)))
-        return finite(image, -MISSING).unmask(MISSING, sameFootprint=False).toFloat()
+    def _place(self, tile: Tile, expressions: Sequence[Expression]) -> Place:
+        seen = tile.padded(reach(expressions) + FOOTPRINT_MARGIN)
+        return Place(self._lattice, self._rectangle(seen))
 
     def _rectangle(self, tile: Tile) -> ee.Geometry:
         bounds = list(self._lattice.crop(tile).bounds)
         return ee.Geometry.Rectangle(bounds, self._crs, geodesic=False)
+
+
+def _around(pixels: NDArray[np.int64]) -> Tile:
+    return Tile(*pixels.min(axis=0).tolist(), *(np.ptp(pixels, axis=0) + 1).tolist())
+
+
+def _for_transfer(image: ee.Image) -> ee.Image:
+    return finite(image, -MISSING).unmask(MISSING, sameFootprint=False).toFloat()
 
 
 def _rows(table: ee.FeatureCollection) -> Iterator[dict[str, Any]]:

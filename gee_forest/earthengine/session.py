@@ -1,5 +1,6 @@
 """Signing in. The client keeps one sign-in for the whole process."""
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,9 @@ from gee_forest.earthengine.credentials import find_credentials
 from gee_forest.earthengine.failures import explained_failures
 from gee_forest.earthengine.transport import Transport
 from gee_forest.errors import InputError
+
+# The client serialises a graph by recursion, with up to 20 frames for a node of an expression.
+RECURSION_LIMIT = 10_000
 
 _lock = threading.Lock()
 # The connection that is signed in, if any, and the transport that it gave the client.
@@ -41,6 +45,7 @@ def _is_current(connection: Connection) -> bool:
 
 def _sign_in(connection: Connection) -> None:
     _current.clear()
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     credentials, project = find_credentials(connection)
     transport = Transport(use_proxy=not connection.is_loopback)
     # The client would fetch a list of deprecated assets from another host, with no deadline.

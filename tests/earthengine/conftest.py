@@ -1,10 +1,11 @@
 from types import SimpleNamespace
 
 import pytest
+from numpy.testing import assert_array_equal
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.engine import EarthEngine
-from tests.earthengine.truth import grid_of
+from tests.earthengine.truth import grid_of, some_pixels
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +22,17 @@ def new_engine(earth_engine, tmp_path):
         return EarthEngine(grid or grid_of(), Connection(**settings), tmp_path / cache)
 
     return make
+
+
+@pytest.fixture
+def evaluate(new_engine):
+    """Downloads a whole grid, having checked that some of its pixels sample to the same."""
+
+    def run(expressions, grid):
+        engine, (rows, cols) = new_engine(grid), some_pixels(grid, 25)
+        samples = engine.sample(expressions, rows, cols)
+        values = engine.read(expressions, grid.whole)
+        assert_array_equal(samples, values[:, rows, cols])
+        return values
+
+    return run

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 from affine import Affine
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS, Transformer
@@ -129,14 +129,24 @@ NUMPY = {
     "log": np.log,
     "exp": np.exp,
     "abs": np.abs,
+    "floor": np.floor,
+    "min": np.minimum,
+    "max": np.maximum,
+    "sin": np.sin,
+    "cos": np.cos,
+    "atan": np.arctan,
+    # Adding 0 drops the sign of a zero.
+    "atan2": lambda y, x: np.arctan2(y + 0, x + 0),
+    "fill": lambda a, b: b if np.isnan(a) else a,
 }
-UNARY = ("sqrt", "log", "exp", "abs")
+UNARY = ("sqrt", "log", "exp", "abs", "floor", "sin", "cos", "atan")
 NUMBERS = st.sampled_from([0, 1, -1, 2, 0.5, -0.5, 800, np.nan]) | st.floats(-50, 50)
 
 
 def by_numpy(operator, *operands):
     with np.errstate(all="ignore"):
-        result = np.nan if np.isnan(operands).any() else NUMPY[operator](*np.float64(operands))
+        is_missing = np.isnan(operands).any() and operator != "fill"
+        result = np.nan if is_missing else NUMPY[operator](*np.float64(operands))
     return float(result) if np.isfinite(result) else np.nan
 
 
@@ -146,6 +156,12 @@ def test_every_operator_is_translated_and_tested():
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(a=NUMBERS, b=NUMBERS)
+@example(a=0, b=-1)
+@example(a=-2, b=0)
+@example(a=2, b=0)
+@example(a=-1, b=-3)
+@example(a=1, b=-3)
+@example(a=np.nan, b=3)
 def test_operators_equal_numpy_and_undefined_results_stay_missing(new_engine, a, b):
     expressions, expected = [], []
     for operator in NUMPY:

@@ -36,11 +36,23 @@ def centres(grid):
 
 
 def stored(scene, band, x, y):
-    values, west, north, size = scene.raster(band)
-    framed = np.pad(values.astype(float), 1, constant_values=np.nan)
+    values, west, north, size, crs, nodata = scene.raster(band)
+    if crs != World.crs:
+        x, y = Transformer.from_crs(World.crs, crs, always_xy=True).transform(x, y)
+    framed = np.pad(
+        np.where(values == nodata, np.nan, np.float64(values)), 1, constant_values=np.nan
+    )
     rows = np.clip((north - y) // size + 1, 0, framed.shape[0] - 1).astype(int)
     cols = np.clip((x - west) // size + 1, 0, framed.shape[1] - 1).astype(int)
     return framed[rows, cols]
+
+
+def mosaic(scenes, band, grid):
+    values = np.full((grid.height, grid.width), np.nan)
+    for scene in scenes:
+        layer = stored(scene, band, *centres(grid))
+        values = np.where(np.isnan(layer), values, layer)
+    return values
 
 
 def sentinel_2(world, band, grid, *, period=PERIOD, reducer="median", cloud_mask="cloud-score"):
@@ -53,7 +65,7 @@ def sentinel_2(world, band, grid, *, period=PERIOD, reducer="median", cloud_mask
         else:
             clear = scene.name in scores and stored(scores[scene.name], "cs_cdf", x, y) >= 0.6
         layers.append(np.where(clear, stored(scene, band, x, y) * 0.0001, np.nan))
-    return _reduce(layers, reducer)
+    return reduce(layers, reducer)
 
 
 def landsat(world, band, grid, *, reducer="median"):
@@ -62,9 +74,9 @@ def landsat(world, band, grid, *, reducer="median"):
     for scene in world.scenes(LANDSAT_8, *PERIOD) + world.scenes(LANDSAT_9, *PERIOD):
         clear = stored(scene, "QA_PIXEL", x, y) % 64 == 0
         layers.append(np.where(clear, stored(scene, band, x, y) * 0.0000275 - 0.2, np.nan))
-    return _reduce(layers, reducer)
+    return reduce(layers, reducer)
 
 
-def _reduce(layers, reducer):
+def reduce(layers, reducer):
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         return {"median": np.nanmedian, "mean": np.nanmean}[reducer](layers, axis=0)

@@ -21,6 +21,8 @@ ARITHMETIC = {
     "subtract": np.subtract,
     "multiply": np.multiply,
     "divide": _divide,
+    "min": np.minimum,
+    "max": np.maximum,
     "bitwiseAnd": np.bitwise_and,
 }
 TESTS = {
@@ -36,11 +38,16 @@ TESTS = {
 UNARY = {
     "abs": (np.abs, None),
     "floor": (np.floor, None),
+    "round": (lambda x: np.floor(x + 0.5).astype(x.dtype), None),
+    "sin": (np.sin, np.float64),
+    "cos": (np.cos, np.float64),
+    "atan": (np.arctan, np.float64),
     "sqrt": (np.sqrt, np.float64),
     "log": (np.log, np.float64),
     "exp": (np.exp, np.float64),
     "toDouble": (np.asarray, np.float64),
     "toFloat": (np.asarray, np.float32),
+    "toInt32": (np.asarray, np.int32),
     "toInt64": (np.asarray, np.int64),
 }
 
@@ -79,7 +86,7 @@ def _binary(name, function, result_type, image1, image2):
             values = function(cast(x, working), cast(y, working))
             return cast(values, dtype), np.minimum(x_mask, y_mask)
 
-        return Band(label, dtype, compute)
+        return Band(label, dtype, compute, a.projection or b.projection)
 
     # Arithmetic drops the properties.
     bands = [band(*pair) for pair in _pairs(name, image1, image2)]
@@ -95,7 +102,7 @@ def _unary(function, result_type, value):
             # What is undefined stays unmasked, as the service promises nothing else.
             return function(cast(values, dtype)), mask
 
-        return Band(source.name, dtype, compute)
+        return Band(source.name, dtype, compute, source.projection)
 
     return Image([band(source) for source in value.bands], geometry=value.geometry)
 
@@ -157,7 +164,9 @@ def add_bands(dstImg, srcImg):
             suffix += 1
             name = f"{band.name}_{suffix}"
         bands[name] = replace(band, name=name)
-    return replace(dstImg, bands=list(bands.values()))
+    # The footprint is the union, for which the whole Earth is near enough.
+    geometry = dstImg.geometry if dstImg.geometry is srcImg.geometry else None
+    return replace(dstImg, bands=list(bands.values()), geometry=geometry)
 
 
 @algorithm("Image.updateMask")
@@ -173,6 +182,33 @@ def update_mask(image, mask):
     return replace(image, bands=[band(a, b) for _, a, b in _pairs("updateMask", image, mask)])
 
 
+def _is_inside(geometry, pixels):
+    return geometry is None or shapely.contains_xy(geometry.shape, *pixels.centres(geometry.crs))
+
+
+@algorithm("Image.mask")
+def get_mask(image):
+    def band(source):
+        def compute(pixels):
+            # The mask itself is masked outside the footprint.
+            return source.at(pixels)[1], np.float32(_is_inside(image.geometry, pixels))
+
+        return replace(source, dtype=np.dtype(np.float32), compute=compute)
+
+    return replace(image, bands=[band(source) for source in image.bands])
+
+
+@algorithm("Image.clip")
+def clip(input, geometry):
+    inside = Band("inside", np.dtype(bool), lambda pixels: (_is_inside(geometry, pixels), 1))
+    return replace(update_mask(input, Image([inside])), geometry=geometry)
+
+
+@algorithm("Image.bandNames")
+def band_names(image):
+    return image.names
+
+
 @algorithm("Image.unmask")
 def unmask(input, value, sameFootprint):
     footprint = input.geometry if sameFootprint else None
@@ -182,13 +218,10 @@ def unmask(input, value, sameFootprint):
 
         def compute(pixels):
             (values, mask), (fill, fill_mask) = source.at(pixels), filler.at(pixels)
-            if footprint:
-                fill_mask = fill_mask * shapely.contains_xy(
-                    footprint.shape, *pixels.centres(footprint.crs)
-                )
+            fill_mask = fill_mask * _is_inside(footprint, pixels)
             return cast(np.where(mask > 0, values, fill), dtype), np.where(mask, mask, fill_mask)
 
-        return Band(source.name, dtype, compute)
+        return Band(source.name, dtype, compute, source.projection)
 
     pairs = _pairs("unmask", input, value or constant(0))
     return Image([band(a, b) for _, a, b in pairs], input.properties, footprint)

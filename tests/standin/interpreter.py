@@ -1,12 +1,13 @@
 """Evaluates the serialised graph, checking every call against the client's own signatures."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from inspect import signature
 from pathlib import Path
 
-from tests.standin.values import Refusal
+from tests.standin.values import Image, Refusal
 
 IMPLEMENTATIONS = {}
 
@@ -45,9 +46,22 @@ def _supported(name):
     return set(signature(IMPLEMENTATIONS[name]).parameters)
 
 
+def _for_all_scenes(value):
+    """An image that a mapped function takes from outside is computed once, not for each scene."""
+    if not isinstance(value, Image):
+        return value
+
+    def lasting(band):
+        return replace(band, compute=lambda pixels: band.at(pixels.lasting or pixels))
+
+    return replace(value, bands=[lasting(band) for band in value.bands])
+
+
 class Interpreter:
     def __init__(self, expression, server):
         self.expression, self.server = expression, server
+        # By the id of a node: the variables that it needs, and its value if it needs none.
+        self._needs, self._fixed = {}, {}
 
     def result(self):
         return self._reference(self.expression["result"], {}, {})
@@ -57,7 +71,34 @@ class Interpreter:
             memo[key] = self._evaluate(self.expression["values"][key], variables, memo)
         return memo[key]
 
+    def _variables(self, node):
+        if id(node) not in self._needs:
+            bound, parts = [], []
+            match node:
+                case {"argumentReference": name}:
+                    return {name}
+                case {"valueReference": key}:
+                    parts = [self.expression["values"][key]]
+                case {"arrayValue": {"values": items}}:
+                    parts = items
+                case {"dictionaryValue": {"values": items}}:
+                    parts = items.values()
+                case {"functionInvocationValue": call}:
+                    parts = call.get("arguments", {}).values()
+                case {"functionDefinitionValue": {"argumentNames": bound, "body": body}}:
+                    parts = [self.expression["values"][body]]
+            needs = set().union(*[self._variables(part) for part in parts])
+            self._needs[id(node)] = needs - set(bound)
+        return self._needs[id(node)]
+
     def _evaluate(self, node, variables, memo):
+        if self._variables(node):
+            return self._compute(node, variables, memo)
+        if id(node) not in self._fixed:
+            self._fixed[id(node)] = self._compute(node, {}, {})
+        return _for_all_scenes(self._fixed[id(node)]) if variables else self._fixed[id(node)]
+
+    def _compute(self, node, variables, memo):
         def each(nodes):
             return {key: self._evaluate(value, variables, memo) for key, value in nodes.items()}
 

@@ -6,7 +6,16 @@ from functools import partial
 import numpy as np
 
 from tests.standin.interpreter import algorithm
-from tests.standin.values import Band, Feature, Image, Pixels, Reducer, Refusal
+from tests.standin.values import (
+    Band,
+    Feature,
+    Image,
+    Pixels,
+    Projection,
+    Reducer,
+    Refusal,
+    remembered,
+)
 
 DEFAULT_MAX_RAW = 64
 MAX_BUCKETS = 256
@@ -50,6 +59,32 @@ def mean():
     return Reducer("mean", _mean)
 
 
+def _last(values, weights):
+    return _first(values[::-1], weights[::-1])
+
+
+@algorithm("Reducer.sum")
+def total():
+    return Reducer(
+        "sum", lambda values, weights: np.where(weights, values * weights, 0).sum(axis=0)
+    )
+
+
+@algorithm("Reducer.count")
+def count():
+    return Reducer("count", lambda values, weights: weights.sum(axis=0), weighted=False)
+
+
+@algorithm("Reducer.min")
+def lowest():
+    return Reducer("min", lambda v, weights: np.where(weights, v, np.inf).min(axis=0), False)
+
+
+@algorithm("Reducer.max")
+def highest():
+    return Reducer("max", lambda v, weights: np.where(weights, v, -np.inf).max(axis=0), False)
+
+
 @algorithm("Reducer.first")
 def first():
     return Reducer("first", _first, weighted=False)
@@ -68,7 +103,7 @@ def for_each_band(reducer, image):
 def _apply(reducer, layers, pixels):
     """Reduce pairs of values and mask. The result is masked where all of them are."""
     values, masks = (
-        np.array([np.broadcast_to(part, pixels.rows.shape) for part in parts], dtype=float)
+        np.array([pixels.spread(part) for part in parts], dtype=float)
         for parts in zip(*layers, strict=True)
     )
     weights = masks if reducer.weighted else (masks > 0).astype(float)
@@ -85,6 +120,7 @@ def reduce_collection(collection, reducer):
             "encountered."
         )
 
+    @remembered
     def all_bands(pixels):
         by_scene = []
         for image in collection:
@@ -99,6 +135,12 @@ def reduce_collection(collection, reducer):
     return Image([band(n, name) for n, name in enumerate(collection[0].names)])
 
 
+@algorithm("ImageCollection.mosaic")
+def mosaic(collection):
+    bands = reduce_collection(collection, Reducer("last", _last)).bands
+    return Image([replace(band, name=band.name.removesuffix("_last")) for band in bands])
+
+
 @algorithm("Image.reduceRegions")
 def reduce_regions(image, collection, reducer, crs, crsTransform, tileScale, server):
     if any(feature.geometry.shape.geom_type != "Point" for feature in collection):
@@ -107,21 +149,19 @@ def reduce_regions(image, collection, reducer, crs, crsTransform, tileScale, ser
         raise Refusal("Image.reduceRegions: Valid tileScales are 0.1 to 16.")
     server.spend_memory(len(collection) * len(image.bands))
     # A composite's own projection has pixels of one degree.
-    crs, transform = crs or "EPSG:4326", crsTransform or (1, 0, 0, 0, 1, 0)
-    points = np.array([feature.geometry.to(crs).coords[0] for feature in collection])
-    matrix = np.reshape(transform, (2, 3))
-    cols, rows = np.floor(np.linalg.solve(matrix[:, :2], (points - matrix[:, 2]).T))
-    pixels = Pixels(crs, transform, rows, cols)
+    grid = Projection(crs.crs if crs else "EPSG:4326", tuple(crsTransform or (1, 0, 0, 0, 1, 0)))
+    points = np.array([feature.geometry.to(grid.crs).coords[0] for feature in collection])
+    pixels = Pixels(*grid, *np.floor(grid.places(*points.T)))
     names = reducer.output_names or (image.names if len(image.bands) > 1 else [reducer.name])
     columns = {
-        name: _apply(reducer, [band.at(pixels)], pixels)
+        name: [part.tolist() for part in _apply(reducer, [band.at(pixels)], pixels)]
         for name, band in zip(names, image.bands, strict=True)
     }
     # A masked value is simply absent.
     return [
         Feature(
             feature.geometry,
-            feature.properties | {name: v[n].item() for name, (v, ok) in columns.items() if ok[n]},
+            feature.properties | {name: v[n] for name, (v, ok) in columns.items() if ok[n]},
         )
         for n, feature in enumerate(collection)
     ]

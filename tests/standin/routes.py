@@ -2,11 +2,13 @@
 
 import io
 import json
+import re
 
 import numpy as np
 import shapely
 
-from tests.standin import images, reducers, tables  # noqa: F401 (they register their algorithms)
+# Importing them registers their algorithms.
+from tests.standin import images, neighbourhoods, projections, reducers, tables  # noqa: F401
 from tests.standin.interpreter import Interpreter, client_file
 from tests.standin.values import Pixels, Refusal, parse_crs
 
@@ -33,6 +35,17 @@ def algorithms(server, body):
 
 def token(server, body):
     return {"access_token": server.access_token, "expires_in": 3600, "token_type": "Bearer"}
+
+
+def get_asset(server, path):
+    name = path.removeprefix("/v1/")
+    asset = re.sub("^projects/earthengine-(public|legacy)/assets/", "", name)
+    world = server.world
+    kinds = {"IMAGE": world.images, "IMAGE_COLLECTION": server.catalogue, "TABLE": world.tables}
+    for kind, ids in kinds.items():
+        if asset in ids:
+            return {"type": kind, "name": name, "id": asset}
+    raise Refusal(f"Asset '{name}' not found.", 404)
 
 
 def compute_value(server, body):
@@ -110,6 +123,7 @@ ROUTES = {
     "discovery": ("GET", r"/\$discovery/rest", discovery),
     "token": ("POST", "/token", token),
     "algorithms": ("GET", f"{PROJECT}/algorithms", algorithms),
+    "getAsset": ("GET", "/v1/projects/[^/]+/assets/.+", get_asset),
     "computeValue": ("POST", f"{PROJECT}/value:compute", compute_value),
     "computeFeatures": ("POST", f"{PROJECT}/table:computeFeatures", compute_features),
     "computePixels": ("POST", f"{PROJECT}/image:computePixels", compute_pixels),

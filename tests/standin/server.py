@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import threading
 import time
 import traceback
@@ -29,6 +30,7 @@ class Request:
     project: str | None
     authorization: str | None
     text: str
+    path: str
     status: int | None = None
 
     @property
@@ -52,6 +54,8 @@ class StandIn:
     access_token = "secret-access-token"
 
     def __init__(self):
+        # Graphs are evaluated by recursion.
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
         self.world = World()
         self.catalogue = {
             name: [scene_image(scene) for scene in scenes]
@@ -76,6 +80,8 @@ class StandIn:
         self.log = []
         self.latency_s = 0
         self.page_size = 1000
+        # -1 mirrors kernels along the rows or the columns, which the service might do.
+        self.kernel_axes = 1, 1
         # A request for more values than this (pixels times bands) runs out of memory.
         self.memory_limit = np.inf
         self.max_concurrent = MAX_CONCURRENT
@@ -106,7 +112,7 @@ class StandIn:
             time.sleep(self.latency_s)
             self._inject_fault(request)
             self._admit(request, active)
-            body = request.body if request.route in COMPUTE_ROUTES else None
+            body = request.body if request.route in COMPUTE_ROUTES else request.path
             with np.errstate(all="ignore"):
                 return ROUTES[request.route][2](self, body)
         finally:
@@ -172,8 +178,8 @@ class _Handler(BaseHTTPRequestHandler):
         path, authorization = unquote(urlsplit(self.path).path), self.headers["Authorization"]
         for route, (method, pattern, _) in ROUTES.items():
             if method == self.command and (match := re.fullmatch(pattern, path)):
-                return Request(route, match.groupdict().get("project"), authorization, text)
-        return Request(None, None, authorization, text)
+                return Request(route, match.groupdict().get("project"), authorization, text, path)
+        return Request(None, None, authorization, text, path)
 
     def _send(self, status, content):
         self.send_response(status)

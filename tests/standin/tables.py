@@ -9,32 +9,54 @@ import shapely
 
 from tests.standin.images import constant_band, select
 from tests.standin.interpreter import algorithm
-from tests.standin.values import Band, Feature, Geometry, Image, Refusal, parse_crs
-from tests.standin.world import CRS
+from tests.standin.land import CRS
+from tests.standin.values import Band, Feature, Geometry, Image, Projection, Refusal
 
 INDEX = "system:index"
 
 
 def _nearest(scene, name, pixels):
-    values, west, north, size = scene.raster(name)
-    key = west, north, size, values.shape
+    values, west, north, size, crs, nodata = scene.raster(name)
+    key = west, north, size, crs, values.shape
     if key not in pixels.located:
-        x, y = pixels.centres(CRS)
+        x, y = pixels.centres(crs)
         rows, cols = np.floor((north - y) / size), np.floor((x - west) / size)
         inside = (rows >= 0) & (rows < values.shape[0]) & (cols >= 0) & (cols < values.shape[1])
         flat = np.where(inside, rows * values.shape[1] + cols, 0).astype(int)
         pixels.located[key] = flat, inside.astype(np.float32)
     flat, mask = pixels.located[key]
-    return values.take(flat), mask
+    values = values.take(flat)
+    return values, mask if nodata is None else mask * (values != nodata)
+
+
+def _own_projection(scene, name):
+    raster = scene.raster(name)
+    return Projection(raster.crs, raster.transform[:6])
 
 
 def scene_image(scene):
     bands = [
-        Band(name, np.dtype(dtype), partial(_nearest, scene, name))
+        Band(
+            name,
+            np.dtype(dtype),
+            partial(_nearest, scene, name),
+            partial(_own_projection, scene, name),
+        )
         for name, (dtype, _) in scene.bands.items()
     ]
     system = {INDEX: scene.name, "system:time_start": scene.taken.timestamp() * 1000}
-    return Image(bands, scene.properties | system, Geometry(shapely.box(*scene.footprint), CRS))
+    footprint = Geometry(shapely.box(*scene.footprint), scene.crs)
+    return Image(bands, scene.properties | system, footprint)
+
+
+@algorithm("Image.load")
+def load_image(id, server):
+    if id not in server.world.images:
+        raise Refusal(
+            f"Image.load: Image asset '{id}' not found (does not exist or caller does not have "
+            "access)."
+        )
+    return scene_image(server.world.images[id])
 
 
 @algorithm("ImageCollection.load")
@@ -84,6 +106,46 @@ def keep(collection, filter):
     return [element for element in collection if filter(element)]
 
 
+@algorithm("Collection.limit")
+def limit(collection, limit, key):
+    if key:
+        collection = sorted(collection, key=lambda element: element.properties[key])
+    return collection[:limit]
+
+
+@algorithm("ImageCollection.toBands")
+def to_bands(collection):
+    return Image(
+        [
+            replace(band, name=f"{image.properties[INDEX]}_{band.name}")
+            for image in collection
+            for band in image.bands
+        ]
+    )
+
+
+@algorithm("Element.get")
+def get_property(object, property):
+    return object.properties.get(property)
+
+
+@algorithm("Element.set")
+def set_property(object, key, value):
+    return replace(object, properties=object.properties | {key: value})
+
+
+@algorithm("Image.geometry")
+def footprint(feature):
+    return feature.geometry
+
+
+@algorithm("Dictionary.get")
+def look_up(dictionary, key, defaultValue):
+    if key not in dictionary and defaultValue is None:
+        raise Refusal(f"Dictionary.get: Dictionary does not contain key: '{key}'.")
+    return dictionary.get(key, defaultValue)
+
+
 @algorithm("Collection.size")
 def size(collection):
     return len(collection)
@@ -106,8 +168,15 @@ def date_range_contains(leftValue, rightField):
 
 
 @algorithm("Filter.listContains")
-def list_contains(leftValue, rightField):
+def list_contains(leftField, rightValue, rightField, leftValue):
+    if leftField:
+        return lambda element: rightValue in element.properties.get(leftField, [])
     return lambda element: element.properties.get(rightField) in leftValue
+
+
+@algorithm("Filter.equals")
+def equals(leftField, rightValue):
+    return lambda element: element.properties.get(leftField) == rightValue
 
 
 @algorithm("Filter.intersects")
@@ -123,12 +192,6 @@ def feature(geometry, metadata):
     return Feature(geometry, metadata)
 
 
-@algorithm("Projection")
-def projection(crs):
-    parse_crs(crs)
-    return crs
-
-
 @algorithm("ErrorMargin")
 def error_margin(value):
     return value
@@ -136,19 +199,19 @@ def error_margin(value):
 
 @algorithm("GeometryConstructors.Point")
 def point(coordinates, crs):
-    return Geometry(shapely.Point(coordinates), crs or "EPSG:4326")
+    return Geometry(shapely.Point(coordinates), crs.crs if crs else "EPSG:4326")
 
 
 @algorithm("GeometryConstructors.Rectangle")
 def rectangle(coordinates, crs, geodesic):
     if geodesic is not False:
         raise Refusal("The stand-in does not implement geodesic edges.")
-    return Geometry(shapely.box(*np.ravel(coordinates)), crs or "EPSG:4326")
+    return Geometry(shapely.box(*np.ravel(coordinates)), crs.crs if crs else "EPSG:4326")
 
 
 @algorithm("Geometry.transform")
 def transform(geometry, proj, maxError):
-    return Geometry(geometry.to(proj), proj)
+    return Geometry(geometry.to(proj.crs), proj.crs)
 
 
 @algorithm("Geometry.coordinates")

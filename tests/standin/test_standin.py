@@ -7,7 +7,8 @@ import requests
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.session import signed_in
-from tests.standin.world import CLOUD_SCORE, CRS, LANDSAT_8, NORTH, SENTINEL_2, WEST
+from tests.standin.land import CRS, NORTH, WEST
+from tests.standin.world import CLOUD_SCORE, LANDSAT_8, SENTINEL_2
 
 TRANSFORM = [10, 0, WEST, 0, -10, NORTH]
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import pyproj
@@ -48,6 +49,33 @@ class Geometry:
         )
 
 
+class Projection(NamedTuple):
+    crs: str
+    # From (column, row) to the CRS, in the order of an affine matrix's first two rows.
+    transform: tuple
+
+    def places(self, x, y):
+        """Fractional rows and columns."""
+        a, b, c, d, e, f = self.transform
+        x, y = x - c, y - f
+        return (a * y - d * x) / (a * e - b * d), (e * x - b * y) / (a * e - b * d)
+
+
+def _key(rows, cols):
+    """One number for a pixel, such that the key of a sum is the sum of the keys."""
+    return np.asarray(rows, np.int64) * 2**32 + np.asarray(cols, np.int64)
+
+
+def _pixels_of(keys, like):
+    rows = (keys + 2**31) // 2**32
+    return Pixels(like.crs, like.transform, rows, keys - rows * 2**32)
+
+
+def _distinct(keys):
+    keys = np.sort(keys, axis=None, kind="stable")
+    return keys[np.append(True, keys[1:] != keys[:-1])]
+
+
 @dataclass(frozen=True)
 class Pixels:
     """Some pixels of a request's grid, and what has been computed for them."""
@@ -58,6 +86,39 @@ class Pixels:
     cols: np.ndarray
     computed: dict = field(default_factory=dict)
     located: dict = field(default_factory=dict)
+    # If these are for one scene's results: the same pixels, for results that all scenes share.
+    lasting: "Pixels | None" = None
+
+    @cached_property
+    def keys(self):
+        return _key(self.rows, self.cols)
+
+    def spread(self, values):
+        return np.broadcast_to(values, self.rows.shape)
+
+    def places(self, projection):
+        return projection.places(*self.centres(projection.crs))
+
+    def on(self, projection):
+        """The pixels of another grid that hold these centres."""
+        if projection == (self.crs, self.transform):
+            return self
+        if projection not in self.located:
+            self.located[projection] = Pixels(*projection, *np.floor(self.places(projection)))
+        return self.located[projection]
+
+    def around(self, radius):
+        """These pixels and their neighbours, and a function that finds them there by offset."""
+        if radius not in self.located:
+            steps = np.arange(-radius, radius + 1)[:, None]
+            keys = _distinct(_distinct(self.keys + steps) + _key(steps, 0))
+            # A row's pixels follow each other, so only each row's start is sought.
+            starts = np.searchsorted(keys, self.keys + _key(steps, 0))
+            self.located[radius] = (
+                _pixels_of(keys, self),
+                lambda offsets: starts[offsets[:, 0] + radius] + offsets[:, 1:],
+            )
+        return self.located[radius]
 
     def centres(self, crs):
         a, b, c, d, e, f = self.transform
@@ -71,7 +132,37 @@ class Pixels:
 
     def afresh(self):
         """The same pixels, for results that need not be kept."""
-        return replace(self, computed={})
+        return replace(self, computed={}, lasting=self.lasting or self)
+
+
+def remembered(compute):
+    """Wraps a function from pixels to pairs of values and mask, so that it meets no pixel twice.
+
+    Neighbourhoods ask for nearly the same pixels again and again.
+    """
+    grids = {}
+
+    def recall(pixels):
+        grid = pixels.crs, pixels.transform
+        keys, columns = grids.get(grid, (np.empty(0, np.int64), None))
+        at = np.searchsorted(keys, pixels.keys)
+        is_new = np.append(keys, np.iinfo(np.int64).max)[at] != pixels.keys
+        if is_new.any():
+            # The pixels that were asked for may hold results already.
+            is_first = columns is None and (np.diff(pixels.keys) > 0).all()
+            new = pixels if is_first else _pixels_of(_distinct(pixels.keys[is_new]), pixels)
+            parts = [new.spread(part) for pair in compute(new) for part in pair]
+            if columns:
+                gaps = np.searchsorted(keys, new.keys)
+                keys = np.insert(keys, gaps, new.keys)
+                columns = [np.insert(a, gaps, b) for a, b in zip(columns, parts, strict=True)]
+            else:
+                keys, columns = new.keys, parts
+            grids[grid] = keys, columns
+            at = np.searchsorted(keys, pixels.keys)
+        return [(v[at], mask[at]) for v, mask in zip(columns[::2], columns[1::2], strict=True)]
+
+    return recall
 
 
 @dataclass(frozen=True)
@@ -80,6 +171,8 @@ class Band:
     dtype: np.dtype
     # Gives values and a mask from 0 (missing) to 1. Either may be a scalar.
     compute: Callable[[Pixels], tuple]
+    # The band's own grid, or a function that gives it. A composite has none.
+    projection: Projection | Callable | None = None
 
     def at(self, pixels):
         return pixels.once(self.compute)

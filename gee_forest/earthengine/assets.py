@@ -1,0 +1,43 @@
+"""Images and mosaics of the catalogue, or of a user."""
+
+import ee
+
+from gee_forest.earthengine.masks import filled, or_blank, present, solid
+from gee_forest.features.sources import AssetBand
+
+
+def asset_band(node: AssetBand, area: ee.Geometry) -> ee.Image:
+    def stored(image: ee.Image) -> ee.Image:
+        return image.select([node.band]).toDouble()
+
+    def interpolated(image: ee.Image) -> ee.Image:
+        return stored(image).resample("bilinear")
+
+    if node.is_collection:
+        tiles = ee.ImageCollection(node.asset).filterBounds(area)
+        nearest, smooth = mosaic(tiles.map(stored)), _seamless(tiles.map(interpolated))
+    else:
+        nearest, smooth = stored(ee.Image(node.asset)), interpolated(ee.Image(node.asset))
+    # Interpolation would reach half a pixel into what is missing.
+    return nearest if node.resampling == "nearest" else smooth.updateMask(present(nearest))
+
+
+def mosaic(images: ee.ImageCollection, bands: int = 1) -> ee.Image:
+    """The last value that is not missing."""
+    return or_blank(images.map(solid).mosaic(), bands)
+
+
+def _seamless(tiles: ee.ImageCollection) -> ee.Image:
+    """The mosaic of tiles that were each interpolated alone.
+
+    Near its edge a tile's mask is its share of the weights, so the weighted mean of the tiles
+    that meet there is the interpolation across them. A plain mosaic would have a step.
+    """
+    inner = tiles.map(lambda tile: tile.updateMask(tile.mask().gte(1)))
+    return filled(mosaic(inner), or_blank(tiles.reduce(ee.Reducer.mean())))
+
+
+def band_list(asset: str, *, is_collection: bool) -> ee.List:
+    """The names of an image's bands, or those of a collection's first image."""
+    image = ee.ImageCollection(asset).limit(1).mosaic() if is_collection else ee.Image(asset)
+    return image.bandNames()
