@@ -16,7 +16,7 @@ from gee_forest.local.scenes.names import (
 
 # The bands of classes or bits, each with its fill value.
 FLAGS = {"SCL": 0, "QA_PIXEL": 1, "QA_RADSAT": None}
-_CODE = word(r"(SR_)?B0?(8A|\d\d?)|(SCL|QA_PIXEL|QA_RADSAT)")
+_CODE = word(r"(SR_)?B(?:(?<=SR_B)and)?0?(8A|\d\d?)|(SCL|QA_PIXEL|QA_RADSAT)")
 # Common names, with the symbols of the sensor table that they may mean, the better first.
 _SYMBOLS = {
     "coastal": ["A"],
@@ -67,9 +67,9 @@ def catalogue_name(label: str, sensor: Sensor) -> str | None:
 def missions_with(labels: Collection[str]) -> frozenset[str]:
     """The missions that a file with these bands can be from; none where they do not tell."""
     codes = {label.removeprefix("SR_") for label in labels}
-    if codes & {"B8A", "B12", "SCL"}:
+    if codes & {"B8", "B8A", "B12", "SCL"}:
         return SENTINEL_2
-    if codes >= {"B1", "B5", "B7"} and not codes & {"B6", "B8"}:
+    if codes >= {"B1", "B5", "B7"} and "B6" not in codes:
         return EARLY_LANDSAT
     if "SR_B6" in labels:
         return LATE_LANDSAT

@@ -7,7 +7,7 @@ from pathlib import Path
 from gee_forest.errors import InputError, listing
 from gee_forest.local.scenes.listing import Listing
 from gee_forest.local.scenes.metadata import Metadata
-from gee_forest.local.scenes.names import RESOLUTION, YEAR_LAST, Identity, dates_in
+from gee_forest.local.scenes.names import YEAR_LAST, Identity, dates_in, home
 
 # Not TIFFTAG_DATETIME, which is when the file was written.
 DATE_TAGS = ("DATE_ACQUIRED", "ACQUISITION_DATE", "SENSING_TIME", "PRODUCT_START_TIME", "DATE")
@@ -18,7 +18,7 @@ REMEDY = (
 
 def is_dated(path: Path) -> bool:
     """Whether the name of the file, or of the folder that it is in, has a date in any form."""
-    names = path.stem, _home(path).name
+    names = path.stem, home(path).name
     return any(dates_in(name) or YEAR_LAST.search(name) for name in names)
 
 
@@ -28,9 +28,9 @@ def date_and_metadata(
     """The date is the file's own, or else that of the metadata beside it, or else a folder's."""
     folders = files.folders(path)
     around = [each for folder in folders for each in files.metadata(folder, identity)]
-    beside = [each for each in around if each.path.parent in (path.parent, _home(path))]
+    beside = [each for each in around if each.path.parent in (path.parent, home(path))]
     day = _own_day(path, tags) or _described_day(path, beside) or _folder_day(path, folders)
-    about = [each for each in around if each.day is None or _is_about(each, day, identity)]
+    about = [each for each in around if _is_about(each, day, identity)]
     products = {each.identity.product for each in about} - {""}
     if len(products) > 1:
         raise InputError(
@@ -40,15 +40,12 @@ def date_and_metadata(
     return day, tuple(about)
 
 
-def _home(path: Path) -> Path:
-    return path.parent.parent if RESOLUTION.fullmatch(path.parent.name) else path.parent
-
-
 def _is_about(metadata: Metadata, day: date, identity: Identity) -> bool:
+    if metadata.day is None or day in dates_in(metadata.identity.product):
+        return True
     # A pass that began before midnight UTC may reach a tile after it.
-    is_same_tile = bool(identity.tile) and identity.tile == metadata.identity.tile
-    days = dates_in(metadata.identity.product) | {metadata.day or day}
-    return day in days or (is_same_tile and not metadata.scalings and _are_close(day, min(days)))
+    is_same_strip = bool(identity.strip) and identity.tile == metadata.identity.tile
+    return _are_close(day, metadata.day) if is_same_strip else day == metadata.day
 
 
 def _are_close(one: date, other: date) -> bool:

@@ -58,47 +58,68 @@ class Image:
         return self.ground.pixel if self.header else float(self.path.stem[-3:-1])
 
     def covers(self, other: "Image") -> bool:
-        if not (self.header or other.header):
+        if not (self.header or other.header) and names.home(self.path) == names.home(other.path):
             return self.identity.tile == other.identity.tile
         return self.ground.covers(other.ground)
 
 
 def inspect(path: Path, files: Listing, sensor: Sensor) -> Image | str:
     """The image in a raster file, or else words for why it is passed over."""
-    folders = [folder.name for folder in files.folders(path)]
-    identity = reduce(or_, map(identify, [path.stem, *folders]))
-    if names.EXTRA.search(path.stem):
-        return NO_BANDS
+    identity = _named(path, files)
     if other := _other_mission(identity, sensor):
         return other
-    named_band = _band_in_name(path)
-    dated = is_dated(path)
+    if names.EXTRA.search(path.stem):
+        return NO_BANDS
+    is_named_scene = identity.product or _band_in_name(path)
     native = names.NATIVE_IMAGE.fullmatch(path.stem) if path.suffix.lower() == ".jp2" else None
-    if (native and not native["metres"]) or (identity.level == 1 and identity.product):
+    if (native and not native["metres"]) or (identity.level == 1 and is_named_scene):
         raise _level_1_error(path, sensor)
     try:
         header = None if native else read_header(path)
     except InputError:
-        if named_band or dated:
+        if _band_in_name(path) or is_dated(path):
             raise
         return "that cannot be read"
-    labels = _labels(path, header, named_band, dated)
+    return _image(path, header, identity, files, sensor)
+
+
+def _image(
+    path: Path, header: Header | None, named: Identity, files: Listing, sensor: Sensor
+) -> Image | str:
+    labels = _labels(path, header)
+    if not labels:
+        return NO_BANDS
     tags = header.tags if header else {}
     tagged, sun = _tagged(path, tags)
-    identity = tagged | identity
+    identity = tagged | named
     identity = replace(identity, missions=_missions(path, identity, labels))
     if other := _other_mission(identity, sensor):
         return other
+    # Level-2A has no cirrus band.
+    if is_sentinel_2(sensor) and "B10" in labels:
+        raise _level_1_error(path, sensor)
     bands = {name: n for label, n in labels.items() if (name := catalogue_name(label, sensor))}
     if not bands:
         return NO_BANDS
     day, metadata = date_and_metadata(path, files, identity, tags)
-    identity = reduce(or_, [each.identity for each in metadata], Identity()) | identity
-    if identity.level == 1 or (is_sentinel_2(sensor) and "B10" in labels):
+    identity = reduce(or_, [*(each.identity for each in metadata), identity])
+    if other := _other_mission(identity, sensor):
+        return other
+    if identity.level == 1:
         raise _level_1_error(path, sensor)
     sun = sun or next((each.sun for each in metadata if each.sun), None)
-    image = Image(path, day, identity, bands, metadata, sun, header)
-    return _other_mission(identity, sensor) or image
+    return Image(path, day, identity, bands, metadata, sun, header)
+
+
+def _named(path: Path, files: Listing) -> Identity:
+    """What the file's name says, and then its folders', but for those of another scene."""
+    identity, days = identify(path.stem), names.dates_in(path.stem)
+    for folder in files.folders(path):
+        outer = identify(folder.name)
+        is_other_day = days and outer.product and not days & names.dates_in(outer.product)
+        if identity.agrees_with(outer, "tile") and not is_other_day:
+            identity |= outer
+    return identity
 
 
 def _level_1_error(path: Path, sensor: Sensor) -> InputError:
@@ -131,19 +152,20 @@ def _band_in_name(path: Path) -> str | None:
     return label if label != band_label(without_last_word) else None
 
 
-def _labels(path: Path, header: Header | None, named: str | None, dated: bool) -> dict[str, int]:
+def _labels(path: Path, header: Header | None) -> dict[str, int]:
     """Band numbers by label."""
-    if not header or len(header.descriptions) == 1:
-        label = named or (header and band_label(header.descriptions[0].removesuffix("b1")))
-        return {label: 1} if label else {}
-    texts = header.descriptions
+    texts = header.descriptions if header else ("",)
+    # Earth Engine calls unnamed bands b1, b2 and so on, whatever they hold.
     is_counted = texts == tuple(f"b{n}" for n in range(1, len(texts) + 1))
     labels = [None if is_counted else band_label(text) for text in texts]
+    if not header or len(texts) == 1:
+        label = _band_in_name(path) or labels[0]
+        return {label: 1} if label else {}
     found = [label for label in labels if label]
     if header.is_picture and set(found) <= {"red", "green", "blue"}:
         return {}
     is_unnamed = is_counted or (not found and all(map(PLACEHOLDER.fullmatch, texts)))
-    if is_unnamed and (dated or header.tags.keys() & set(DATE_TAGS)):
+    if is_unnamed and (is_dated(path) or header.tags.keys() & set(DATE_TAGS)):
         raise InputError(
             f"{path} looks like a scene, but its {len(texts)} bands have no names. Give each a "
             "description such as B4 (rio edit-info FILE --bidx 1 --description B4), or move the "

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
 from gee_forest.errors import InputError
 from gee_forest.local.scenes.metadata import Metadata, is_metadata, read_metadata
-from gee_forest.local.scenes.names import RESOLUTION, Identity, identify
+from gee_forest.local.scenes.names import RESOLUTION, Identity, home, identify
 
 
 class Listing:
@@ -18,30 +19,31 @@ class Listing:
             raise InputError(f"The folder of scenes {top} does not exist.")
         self.files = sorted(_walk(top)) if top.is_dir() else [top]
         # A file, or a part of a product, is still described by what lies around it.
-        base = top if top.is_dir() else top.parent
-        base = base.parent if RESOLUTION.fullmatch(base.name) else base
+        base = home(top) if top.is_file() or RESOLUTION.fullmatch(top.name) else top
         self.base = next((up for up in top.parents if up.suffix.upper() == ".SAFE"), base)
-        self._candidates: dict[Path, list[tuple[Path, Identity]]] = {}
-        self._read: dict[Path, Metadata | None] = {}
+        # Hundreds of images may share a folder, and a dozen the same metadata.
+        self.metadata = cache(self._metadata)
+        self._candidates = cache(_metadata_names)
+        self._read = cache(read_metadata)
 
     def folders(self, path: Path) -> list[Path]:
         """The folders around a file, from its own outwards."""
         return list(path.parents[: len(path.parts) - len(self.base.parts)])
 
-    def metadata(self, folder: Path, identity: Identity) -> list[Metadata]:
+    def _metadata(self, folder: Path, identity: Identity) -> list[Metadata]:
         """The metadata in a folder that may be about an image of this identity."""
-        if folder not in self._candidates:
-            paths = sorted(path for path in folder.iterdir() if _is_shown(path.name))
-            named = [(path, identify(path.stem)) for path in paths if is_metadata(path)]
-            self._candidates[folder] = named
-        found = []
-        for path, named_as in self._candidates[folder]:
-            if identity.agrees_with(named_as, "product", "tile"):
-                if path not in self._read:
-                    self._read[path] = read_metadata(path)
-                found.append(self._read[path])
         fields = "product", "tile", "time"
+        found = [
+            self._read(path)
+            for path, named_as in self._candidates(folder).items()
+            if identity.agrees_with(named_as, *fields)
+        ]
         return [each for each in found if each and identity.agrees_with(each.identity, *fields)]
+
+
+def _metadata_names(folder: Path) -> dict[Path, Identity]:
+    paths = sorted(path for path in folder.iterdir() if _is_shown(path.name) and is_metadata(path))
+    return {path: identify(path.stem) for path in paths if not path.is_dir()}
 
 
 def _is_shown(name: str) -> bool:

@@ -211,6 +211,5 @@ def _asset_scalings(assets: Mapping[str, Any]) -> dict[str, Scaling]:
         band = (asset.get("raster:bands") or asset.get("bands") or [{}])[0]
         entries = {name.removeprefix("raster:"): value for name, value in (asset | band).items()}
         if label and label not in FLAGS and "scale" in entries and "offset" in entries:
-            scaling = Scaling(number(entries["scale"]), number(entries["offset"]))
-            scalings[label.removeprefix("SR_")] = scaling
+            scalings[label] = Scaling(number(entries["scale"]), number(entries["offset"]))
     return scalings

@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
+from pathlib import Path
 
 SENTINEL_2 = frozenset({"Sentinel-2"})
 EARLY_LANDSAT = frozenset({"Landsat 4", "Landsat 5", "Landsat 7"})
@@ -19,6 +21,7 @@ def word(pattern: str) -> re.Pattern[str]:
 RESOLUTION = word(r"R?(\d+)m")
 # Sentinel-2's own name for an image. At Level-1 it lacks the resolution.
 NATIVE_IMAGE = re.compile(r"T\d\d[A-Z]{3}_\d{8}T\d{6}_(?:B\d[\dA]|SCL)(?:_(?P<metres>\d\d)m)?")
+EARTH_SEARCH = word(r"S2[A-D]_\d\d?[A-Z]{3}_\d{8}_\d+_L2A")
 # Previews, and the layers of a product that are neither reflectance nor a mask in use.
 EXTRA = word(
     "TCI|PVI|AOT|WVP|MSK|visual|preview|thumb|thumbnail|quicklook|browse|QA_AEROSOL|CLOUD_QA"
@@ -78,6 +81,7 @@ class Identity:
         return all(mine == theirs for mine, theirs in pairs if mine and theirs)
 
 
+@lru_cache(maxsize=1024)
 def identify(name: str) -> Identity:
     product = _PRODUCT.search(name)
     return Identity(
@@ -101,6 +105,11 @@ def dates_in(text: str) -> set[date]:
         with suppress(ValueError):
             days.add(date(int(year), int(month or spaced_month), int(day or spaced_day)))
     return days
+
+
+def home(path: Path) -> Path:
+    """The folder of a file, or the one above if that only sorts files by resolution."""
+    return path.parent.parent if RESOLUTION.fullmatch(path.parent.name) else path.parent
 
 
 def _missions(name: str) -> frozenset[str]:

@@ -5,10 +5,10 @@ import math
 from gee_forest.errors import InputError
 from gee_forest.features.sensors import SENSORS, Sensor
 from gee_forest.features.sources import Folder
-from gee_forest.local.scenes.bands import FLAGS, is_sentinel_2
+from gee_forest.local.scenes.bands import FLAGS, catalogue_name, is_sentinel_2
 from gee_forest.local.scenes.images import Image
 from gee_forest.local.scenes.metadata import EVERY_BAND, FIRST_BASELINE_WITH_OFFSET, Scaling
-from gee_forest.local.scenes.names import NATIVE_IMAGE
+from gee_forest.local.scenes.names import EARTH_SEARCH, NATIVE_IMAGE
 from gee_forest.local.scenes.scene import BandFile
 
 # Scalings by where they are stated.
@@ -74,33 +74,46 @@ def _in_tags(image: Image, name: str, sensor: Sensor) -> Statements:
 
 
 def _in_product(image: Image, name: str, sensor: Sensor) -> Statements:
-    identity = image.identity
-    is_jp2 = image.path.suffix.lower() == ".jp2"
-    has_offset = identity.baseline >= FIRST_BASELINE_WITH_OFFSET
-    # Earth Search takes the offset out of its GeoTIFFs, yet still lists it for each asset.
-    # Where it says that it has not, it often has, so that decides nothing.
+    # Earth Search takes the offset out of its GeoTIFFs, yet its metadata still lists it.
+    applied = [each.path.name for each in image.metadata if each.is_offset_applied]
+    if applied and not _is_jp2(image):
+        return {applied[0]: Scaling(sensor.scale, 0)}
+    if _is_in_doubt(image):
+        return {}
+    stated = {}
     for each in image.metadata:
-        if each.is_offset_applied and not is_jp2:
-            return {each.path.name: Scaling(sensor.scale, 0)}
-        if each.is_offset_applied is False and has_offset and not is_jp2:
-            return {}
-    code = name.removeprefix("SR_")
-    stated = {
-        each.path.name: scaling
-        for each in image.metadata
-        if (scaling := each.scalings.get(code) or each.scalings.get(EVERY_BAND))
-    }
-    if stated:
-        return stated
+        own = (s for label, s in each.scalings.items() if catalogue_name(label, sensor) == name)
+        if scaling := next(own, each.scalings.get(EVERY_BAND)):
+            stated[each.path.name] = scaling
+    return stated or _in_name(image, name, sensor)
+
+
+def _in_name(image: Image, name: str, sensor: Sensor) -> Statements:
+    identity = image.identity
     if not is_sentinel_2(sensor):
-        is_native = image.path.stem.upper() == f"{identity.product}_{name}"
-        return {"its name": Scaling(sensor.scale, sensor.offset)} if is_native else {}
+        has_usgs_name = image.path.stem.upper() == f"{identity.product}_{name}"
+        return {"its name": Scaling(sensor.scale, sensor.offset)} if has_usgs_name else {}
     # An export keeps its product's name and baseline even when the offset has been taken out.
-    is_native = is_jp2 or bool(NATIVE_IMAGE.fullmatch(image.path.stem))
-    if identity.baseline and (is_native or not has_offset):
+    is_native = _is_jp2(image) or NATIVE_IMAGE.fullmatch(image.path.stem)
+    if identity.baseline and (is_native or not _had_offset(image)):
         source = f"its processing baseline {identity.baseline / 100:05.2f}"
-        return {source: Scaling(sensor.scale, -0.1 if has_offset else 0)}
+        return {source: Scaling(sensor.scale, -0.1 if _had_offset(image) else 0)}
     return {}
+
+
+def _is_jp2(image: Image) -> bool:
+    return image.path.suffix.lower() == ".jp2"
+
+
+def _had_offset(image: Image) -> bool:
+    return image.identity.baseline >= FIRST_BASELINE_WITH_OFFSET
+
+
+def _is_in_doubt(image: Image) -> bool:
+    """Earth Search has taken the offset out of many GeoTIFFs that it does not mark as such."""
+    is_unmarked = any(each.is_offset_applied is False for each in image.metadata)
+    is_from_there = is_unmarked or bool(EARTH_SEARCH.search(image.path.as_posix()))
+    return is_from_there and _had_offset(image) and not _is_jp2(image)
 
 
 def _agreed(image: Image, stated: Statements, folder: Folder) -> Scaling:
@@ -119,7 +132,8 @@ def _agreed(image: Image, stated: Statements, folder: Folder) -> Scaling:
             raise InputError(
                 f"[[imagery]] sets `{key}` to {setting:g}, but {image.path} has {key} {value:g} "
                 f"by {source}. Remove the setting. If other files need it, give those scale and "
-                "offset tags instead (gdal_edit -scale -offset)."
+                "offset tags instead (gdal_edit -scale -offset). If this file was converted since, "
+                "tag it likewise and part it from the product's metadata and name."
             )
     return scaling
 
@@ -136,13 +150,16 @@ def _plausible(image: Image, source: str, scaling: Scaling) -> Scaling:
 
 
 def _unknown_offset(image: Image) -> InputError:
-    doubted = [each.path.name for each in image.metadata if each.is_offset_applied is False]
-    cause = f" ({doubted[0]} says so, but that archive's flag is often wrong)" if doubted else ""
+    hint = (
+        "Earth Search has often taken it out even where its metadata says otherwise."
+        if _is_in_doubt(image)
+        else "For an unchanged product, its MTD_MSIL2A.xml beside the images settles it."
+    )
     return InputError(
         f"It is not known whether the numbers in {image.path} include the 1000 that Sentinel-2 "
-        f"adds since processing baseline 04.00{cause}. In [[imagery]], set `offset = -0.1` if "
-        "they do (water and shade then lie just above 1000), or `offset = 0` if not, as in "
-        "exports from Earth Engine. For an unchanged product, put its MTD_MSIL2A.xml beside it."
+        "adds since processing baseline 04.00. In [[imagery]], set `offset = -0.1` if they do "
+        "(water and shade then lie just above 1000), or `offset = 0` if not, as in exports from "
+        f"Earth Engine. {hint}"
     )
 
 
