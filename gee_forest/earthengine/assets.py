@@ -37,6 +37,16 @@ def _seamless(tiles: ee.ImageCollection) -> ee.Image:
     return filled(mosaic(inner), or_blank(tiles.reduce(ee.Reducer.mean())))
 
 
+def asset_kind(asset: str) -> str | None:
+    """Such as "IMAGE" or "TABLE", or None if the service does not know the asset."""
+    try:
+        return ee.data.getAsset(asset)["type"]
+    except ee.EEException as error:
+        if getattr(error.__context__, "status_code", None) != 404:
+            raise
+    return None
+
+
 def band_list(asset: str, *, is_collection: bool) -> ee.List:
     """The names of an image's bands, or those of a collection's first image."""
     image = ee.ImageCollection(asset).limit(1).mosaic() if is_collection else ee.Image(asset)

@@ -36,13 +36,13 @@ def _sendable(value: float) -> float:
     return float(value) if math.isfinite(value) else HUGE
 
 
-def ends_with_scene(expressions: Sequence[Expression]) -> bool:
-    """Whether each expression is sure to be missing outside the scene's footprint."""
+def ending_with_scene(expressions: Sequence[Expression]) -> set[Expression]:
+    """The expressions that are sure to be missing outside the scene's footprint."""
     ends: dict[Expression, bool] = {}
     for node in walk(expressions):
         combine = all if isinstance(node, Operation) and node.operator == "fill" else any
         ends[node] = isinstance(node, SceneBand) or combine(ends[each] for each in node.inputs)
-    return all(ends[expression] for expression in expressions)
+    return {expression for expression in expressions if ends[expression]}
 
 
 def reduce_scenes(

@@ -9,7 +9,12 @@ import ee
 
 from gee_forest.earthengine.assets import asset_band
 from gee_forest.earthengine.catalogue import SCENE_INDEX, SCENE_TIME, load_scenes
-from gee_forest.earthengine.composites import SceneLeaf, ends_with_scene, reduce_scenes, scene_leaf
+from gee_forest.earthengine.composites import (
+    SceneLeaf,
+    ending_with_scene,
+    reduce_scenes,
+    scene_leaf,
+)
 from gee_forest.earthengine.kernels import cell_mean, shift, window
 from gee_forest.earthengine.masks import constant
 from gee_forest.earthengine.operations import OPERATIONS
@@ -41,7 +46,8 @@ def to_image(expressions: Sequence[Expression], place: Place) -> ee.Image:
     for composites in groups.values():
         image = _reduce_together(composites, known, place)
         known |= {composite: image.select([band]) for band, composite in enumerate(composites)}
-    return _stack(expressions, known, place)
+    known = _extended(known, expressions, place)
+    return _stack([known[expression] for expression in expressions])
 
 
 def to_scene_image(
@@ -100,21 +106,19 @@ def _in_each(
     place: Place,
 ) -> ee.ImageCollection:
     leaves = [node for node in walk(expressions) if isinstance(node, SceneLeaf)]
+    ending = ending_with_scene(expressions)
 
     def evaluate(scene: ee.Image) -> ee.Image:
         own: Known = {leaf: scene_leaf(leaf, scene, collection) for leaf in leaves}
-        image = _stack(expressions, known | own, place)
-        if not ends_with_scene(expressions):
-            # Otherwise a pixel's value would depend on which scenes touch the rest of the request.
-            image = image.clip(scene.geometry())
-        return ee.Image(image.set(SCENE_TIME, scene.get(SCENE_TIME)))
+        own = _extended(known | own, expressions, place)
+        # Beyond its footprint a scene would count or not, depending on the rest of the request.
+        bands = [own[e] if e in ending else own[e].clip(scene.geometry()) for e in expressions]
+        return ee.Image(_stack(bands).set(SCENE_TIME, scene.get(SCENE_TIME)))
 
     return images.map(evaluate)
 
 
-def _stack(expressions: Sequence[Expression], known: Known, place: Place) -> ee.Image:
-    known = _extended(known, expressions, place)
-    bands = [known[expression] for expression in expressions]
+def _stack(bands: Sequence[ee.Image]) -> ee.Image:
     # The service infers a range for each band; the cast gives every scene the same type.
     return ee.Image.cat(*bands).rename(band_names(len(bands))).toDouble()
 

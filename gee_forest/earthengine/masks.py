@@ -34,7 +34,7 @@ def filled(image: ee.Image, value: ee.Image | float) -> ee.Image:
 
 def present(image: ee.Image) -> ee.Image:
     """1 where the image has a value, and 0 everywhere else."""
-    return image.mask().gt(0).unmask(0, sameFootprint=False).toDouble()
+    return filled(image.mask().gt(0), 0).toDouble()
 
 
 def or_blank(reduced: ee.Image, bands: int = 1) -> ee.Image:

@@ -7,7 +7,7 @@ import ee
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.earthengine.assets import band_list
+from gee_forest.earthengine.assets import asset_kind, band_list
 from gee_forest.earthengine.catalogue import scene_counts, scene_indexes
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.failures import TooLargeError
@@ -93,7 +93,7 @@ class Service:
     def asset_bands(self, asset: str) -> tuple[bool, list[str]]:
         """Whether the asset is a collection, and the names of its bands."""
         with signed_in(self._connection):
-            kind = (ee.data.getInfo(asset) or {}).get("type")
+            kind = asset_kind(asset)
             if kind in IS_COLLECTION:
                 bands = band_list(asset, is_collection=IS_COLLECTION[kind])
                 return IS_COLLECTION[kind], ee.data.computeValue(bands)

@@ -139,6 +139,11 @@ def footprint(feature):
     return feature.geometry
 
 
+@algorithm("String")
+def string(input):
+    return str(input)
+
+
 @algorithm("Dictionary.get")
 def look_up(dictionary, key, defaultValue):
     if key not in dictionary and defaultValue is None:
