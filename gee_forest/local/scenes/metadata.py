@@ -182,7 +182,7 @@ def _landsat(path: Path, groups: Mapping[str, Mapping[str, Any]]) -> Metadata:
 
 
 def _stac_item(path: Path, item: Any) -> Metadata | None:
-    if not isinstance(item, dict) or item.get("type") != "Feature":
+    if not isinstance(item, dict) or not item.keys() >= {"stac_version", "properties", "assets"}:
         return None
     # Archives put the same property under different prefixes.
     properties = {key.split(":")[-1]: value for key, value in item["properties"].items()}
@@ -193,7 +193,7 @@ def _stac_item(path: Path, item: Any) -> Metadata | None:
         identity |= identify(properties.get(key) or "")
     if not identity.missions:
         return None
-    scalings = _asset_scalings(item.get("assets", {}))
+    scalings = _asset_scalings(item["assets"])
     if identity.missions == SENTINEL_2 and identity.baseline:
         has_offset = identity.baseline >= FIRST_BASELINE_WITH_OFFSET
         scalings[EVERY_BAND] = Scaling(0.0001, -0.1 if has_offset else 0)
