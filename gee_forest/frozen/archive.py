@@ -3,17 +3,25 @@
 import json
 import zlib
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from types import UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
-from gee_forest.errors import InputError
+from gee_forest.errors import InputError, listing
 from gee_forest.files import atomic
-from gee_forest.frozen.forms import FORMS, Form
+from gee_forest.frozen.affine import Affine
+from gee_forest.frozen.columns import Columns, Indicators, Scale
+from gee_forest.frozen.combinators import Blend, Chain
+from gee_forest.frozen.kernel import Kernel
+from gee_forest.frozen.neighbours import Neighbours
+from gee_forest.frozen.spline import Spline
+from gee_forest.frozen.trees import Trees
+from gee_forest.frozen.uncertainty import Uncertainty
 
 FORMAT = "gee-forest model"
 VERSION = 1
@@ -21,6 +29,12 @@ MANIFEST = "model.json"
 MAX_BYTES = 2**30
 MAX_MANIFEST_BYTES = 2**24
 MAX_COMPRESSION = 100
+MAX_DEPTH = 16
+
+# The dataclasses that a file may hold. Each checks its own fields when it is built.
+_FORMS = (Affine, Blend, Chain, Columns, Indicators, Kernel, Neighbours, Scale, Spline, Trees)
+KINDS: dict[str, Any] = {stored.kind: stored for stored in (*_FORMS, Uncertainty)}
+_NESTED = ("form", "uncertainty")
 
 Model = TypeVar("Model")
 
@@ -39,8 +53,9 @@ class _Array(_Strict):
 
 class _Form(_Strict):
     kind: str
-    numbers: dict[str, float]
+    values: dict[str, bool | int | float | str | None]
     arrays: dict[str, _Array]
+    forms: dict[str, "_Form | list[_Form]"]
 
 
 class _Manifest(_Strict):
@@ -52,16 +67,19 @@ class _Manifest(_Strict):
     minimum: float | None
     array_width: int | None
     array_columns: tuple[int, ...]
+    categories: dict[str, dict[str, int]]
     form: _Form
+    uncertainty: _Form | None
     recipe: dict[str, Any]
     training: dict[str, Any]
 
 
 def write_archive(path: Path, model: dict[str, Any]) -> None:
     """Save the fields of a model."""
-    form, members = _pack_form(model["form"])
-    manifest = {"format": FORMAT, "version": VERSION, **model, "form": form}
+    members: dict[str, bytes] = {}
     try:
+        nested = {name: _pack(model[name], name, members) for name in _NESTED}
+        manifest = {"format": FORMAT, "version": VERSION, **model, **nested}
         text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False).encode()
         _parse_manifest(text)  # Never write a file that would not load.
         _check_size(MANIFEST, len(text), MAX_MANIFEST_BYTES)
@@ -86,8 +104,8 @@ def read_archive(path: Path, build: Callable[..., Model]) -> Model:
             unpacked = sum(member.file_size for member in archive.infolist())
             _check_size("its content", unpacked, min(MAX_BYTES, MAX_COMPRESSION * size))
             manifest = _parse_manifest(_read_member(archive, MANIFEST, MAX_MANIFEST_BYTES))
-            form = _unpack_form(manifest.form, archive)
-        return build(form=form, **manifest.model_dump(exclude={"format", "version", "form"}))
+            nested = {name: _unpack(getattr(manifest, name), name, archive) for name in _NESTED}
+        return build(**nested, **manifest.model_dump(exclude={"format", "version", *_NESTED}))
     except InputError as error:
         raise InputError(f"{path} is not a usable model file. {error}") from error
     except PermissionError as error:
@@ -99,32 +117,63 @@ def read_archive(path: Path, build: Callable[..., Model]) -> Model:
         ) from error
 
 
-def _pack_form(form: Form) -> tuple[dict[str, Any], dict[str, bytes]]:
-    numbers, arrays, members = {}, {}, {}
-    for part in fields(form):
-        content = getattr(form, part.name)
+def _pack(form: Any, place: str, members: dict[str, bytes], depth: int = 1) -> Any:
+    """A form, a tuple of forms or None as JSON. Its arrays are added to `members`."""
+    if form is None:
+        return None
+    if isinstance(form, tuple):
+        return [_pack(one, f"{place}/{at}", members, depth) for at, one in enumerate(form)]
+    _check_depth(depth)
+    if type(form) not in KINDS.values():
+        raise InputError(f"A model file cannot hold a {type(form).__name__}.")
+    saved: dict[str, Any] = {"kind": form.kind, "values": {}, "arrays": {}, "forms": {}}
+    for name in (part.name for part in fields(form)):
+        content = getattr(form, name)
         if isinstance(content, np.ndarray):
             content = content.astype(content.dtype.newbyteorder("<"))
-            arrays[part.name] = {"dtype": content.dtype.str, "shape": content.shape}
-            members[f"{part.name}.bin"] = content.tobytes()
+            saved["arrays"][name] = {"dtype": content.dtype.str, "shape": content.shape}
+            members[f"{place}/{name}.bin"] = content.tobytes()
+        elif isinstance(content, tuple) or is_dataclass(content):
+            saved["forms"][name] = _pack(content, f"{place}/{name}", members, depth + 1)
         else:
-            numbers[part.name] = float(content)
-    return {"kind": form.kind, "numbers": numbers, "arrays": arrays}, members
+            saved["values"][name] = content.item() if isinstance(content, np.generic) else content
+    return saved
 
 
-def _unpack_form(saved: _Form, archive: ZipFile) -> Form:
-    if saved.kind not in FORMS:
+def _unpack(saved: _Form | list[_Form] | None, place: str, archive: ZipFile, depth: int = 1) -> Any:
+    if saved is None:
+        return None
+    if isinstance(saved, list):
+        return tuple(_unpack(one, f"{place}/{at}", archive, depth) for at, one in enumerate(saved))
+    _check_depth(depth)
+    if saved.kind not in KINDS:
         raise InputError(f"Its form '{saved.kind}' is unknown to this version. Upgrade gee-forest.")
-    form = FORMS[saved.kind]
-    array_names = {part.name for part in fields(form) if part.type is np.ndarray}
-    number_names = {part.name for part in fields(form)} - array_names
-    if (set(saved.arrays), set(saved.numbers)) != (array_names, number_names):
+    form = KINDS[saved.kind]
+    if sorted([*saved.values, *saved.arrays, *saved.forms]) != sorted(f.name for f in fields(form)):
         raise InputError(f"It does not list the parts of the form '{saved.kind}'.")
-    parts: dict[str, Any] = dict(saved.numbers)
+    parts: dict[str, Any] = dict(saved.values)
     for name, array in saved.arrays.items():
-        content = _read_member(archive, f"{name}.bin", MAX_BYTES)
+        content = _read_member(archive, f"{place}/{name}.bin", MAX_BYTES)
         parts[name] = np.frombuffer(content, array.dtype).reshape(array.shape)
+    for name, inner in saved.forms.items():
+        parts[name] = _unpack(inner, f"{place}/{name}", archive, depth + 1)
+    hints = get_type_hints(form)
+    if wrong := [name for name, part in parts.items() if not _has_type(part, hints[name])]:
+        raise InputError(f"In the form '{saved.kind}', {listing(wrong)} has the wrong type.")
     return form(**parts)
+
+
+def _has_type(part: Any, hint: Any) -> bool:
+    if get_origin(hint) is tuple:
+        return isinstance(part, tuple) and all(_has_type(one, get_args(hint)[0]) for one in part)
+    if get_origin(hint) is UnionType:
+        return any(_has_type(part, option) for option in get_args(hint))
+    return isinstance(part, (int, float) if hint is float else hint)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise InputError(f"Its forms are nested more than {MAX_DEPTH} deep.")
 
 
 def _parse_manifest(text: bytes) -> _Manifest:
@@ -148,9 +197,10 @@ def _parse_manifest(text: bytes) -> _Manifest:
 
 
 def _read_member(archive: ZipFile, name: str, limit: int) -> bytes:
-    if name not in archive.namelist():
-        raise InputError(f"It lacks {name}.")
-    member = archive.getinfo(name)
+    try:
+        member = archive.getinfo(name)
+    except KeyError as error:
+        raise InputError(f"It lacks {name}.") from error
     _check_size(name, member.file_size, limit)
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise InputError(f"Its {name} is compressed by an unsupported method.")

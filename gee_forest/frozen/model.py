@@ -11,8 +11,10 @@ import numpy as np
 
 from gee_forest.errors import InputError, listing
 from gee_forest.frozen.archive import read_archive, write_archive
+from gee_forest.frozen.categories import checked_categories
 from gee_forest.frozen.forms import Form
 from gee_forest.frozen.tables import as_float32, stack_by_name, stack_by_position
+from gee_forest.frozen.uncertainty import Uncertainty
 
 ROWS_PER_THREAD = 4096
 
@@ -23,7 +25,8 @@ class FrozenModel:
 
     Predictions below `minimum` are raised to it. `recipe` and `training` are any JSON, kept for
     the caller. A model fitted without names also takes a bare array: that has `array_width`
-    columns, and `array_columns` says which of them the features are.
+    columns, and `array_columns` says which of them the features are. `categories` gives the code
+    of each label of a categorical feature.
     """
 
     form: Form
@@ -35,11 +38,19 @@ class FrozenModel:
     training: dict[str, Any] = field(default_factory=dict)
     array_width: int | None = None
     array_columns: tuple[int, ...] = ()
+    categories: dict[str, dict[str, int]] = field(default_factory=dict)
+    uncertainty: Uncertainty | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", tuple(self.features))
         count = len(self.features)
-        if count < (needed := max(self.form.width, 1)):
+        if not isinstance(self.form, Form) or self.form.outputs != 1:
+            raise InputError("The form of a model must give one prediction for each pixel.")
+        object.__setattr__(self, "categories", checked_categories(self.categories, self.features))
+        if not isinstance(self.uncertainty, Uncertainty | None):
+            raise InputError("The uncertainty of a model must be an Uncertainty.")
+        needed = max(1, self.form.width, self.uncertainty.width if self.uncertainty else 0)
+        if count < needed:
             raise InputError(f"The model reads {needed} features, but names {count}.")
         if doubled := [name for name, uses in Counter(self.features).items() if uses > 1]:
             raise InputError(f"The model has more than one feature named {listing(doubled)}.")
@@ -55,6 +66,7 @@ class FrozenModel:
         """A float64 for each row of a DataFrame or a mapping of columns, using all cores.
 
         Columns are matched by name. A row in which a feature is NaN or infinite gets NaN.
+        Categorical features hold labels here, and codes in `predict_pixels` or a bare array.
         """
         stack = self._stack(table)
         if stack.shape[1] < 2 * ROWS_PER_THREAD:
@@ -90,7 +102,7 @@ class FrozenModel:
 
     def _stack(self, table: Any) -> np.ndarray:
         if hasattr(table, "keys") and not self._is_numbered(table):
-            return stack_by_name(table, self.features)
+            return stack_by_name(table, self.features, self.categories)
         if self.array_width is None:
             raise InputError(
                 "The model matches features by name, and a bare array has none. Pass a "

@@ -1,15 +1,18 @@
 """A model's features, taken from a table as a float32 stack."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gee_forest.errors import InputError, listing
+from gee_forest.frozen.categories import codes_of
 
 
-def stack_by_name(table: Any, features: Sequence[str]) -> np.ndarray:
+def stack_by_name(
+    table: Any, features: Sequence[str], categories: Mapping[str, Mapping[str, int]]
+) -> np.ndarray:
     """One row per feature, from a DataFrame or a mapping of columns."""
     keys = list(table.keys())
     counts = Counter(str(key) for key in keys)
@@ -21,7 +24,9 @@ def stack_by_name(table: Any, features: Sequence[str]) -> np.ndarray:
     if doubled := [name for name in features if counts[name] > 1]:
         raise InputError(f"The table has more than one column named {listing(doubled)}.")
     key_of = {str(key): key for key in keys}
-    return _stack({name: table[key_of[name]] for name in features})
+    columns = {name: table[key_of[name]] for name in features}
+    coded = {name: codes_of(columns[name], codes) for name, codes in categories.items()}
+    return _stack(columns | coded)
 
 
 def stack_by_position(

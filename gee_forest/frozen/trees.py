@@ -1,6 +1,6 @@
 """The form of forests and boosted trees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import isfinite
 from typing import TYPE_CHECKING, ClassVar
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from gee_forest.errors import InputError
+from gee_forest.frozen.forms import Form, rows_read
 
 if TYPE_CHECKING:
     from gee_forest.frozen.tree_plan import TreePlan
@@ -17,7 +18,7 @@ MAX_NODES = 2**26
 
 
 @dataclass(frozen=True, eq=False)
-class Trees:
+class Trees(Form):
     """Binary trees that predict `(offset + the sum of one leaf per tree) / divisor`.
 
     Nodes are listed tree after tree, depth first: a split, its left subtree, its right subtree.
@@ -41,7 +42,7 @@ class Trees:
         self._check_shape()
         self._check_numbers()
 
-    @property
+    @cached_property
     def width(self) -> int:
         return int(self.feature.max()) + 1
 
@@ -58,10 +59,17 @@ class Trees:
         right[order[:-1]] = order[1:]
         return right
 
-    def predict(self, stack: np.ndarray) -> np.ndarray:
-        if len(stack) < self.width:  # The kernel checks no bounds.
-            raise InputError(f"The trees read {self.width} features, but got {len(stack)}.")
-        return self._plan.sum_leaves(stack, self.offset) / self.divisor
+    def block_pixels(self) -> int:
+        return 2**19  # Larger blocks sort into more similar packets.
+
+    def _apply(self, stack: np.ndarray) -> np.ndarray:
+        return self._plan.sum_leaves(stack, self.offset)[None] / self.divisor
+
+    def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
+        is_leaf = self.feature == LEAF
+        rows = rows_read(self.feature[~is_leaf]).astype(np.int64)
+        feature = np.where(is_leaf, LEAF, np.searchsorted(rows, self.feature))
+        return replace(self, feature=feature.astype(np.int32)), rows
 
     @cached_property
     def _plan(self) -> "TreePlan":

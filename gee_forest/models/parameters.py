@@ -1,13 +1,15 @@
 """The user's own settings for a library's model."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gee_forest.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
+
+TUNED = "tuned"
 
 _BY_POSITION = "it names features by position, which selection changes"
 _SPLITS_GROUPS = "early stopping would set plots aside without regard to their groups"
@@ -51,3 +53,25 @@ def _check_steps(parameters: Mapping[str, object]) -> None:
         raise InputError(
             f"[model] parameters: learning_rate must be above 0 and at most 1, not {rate!r}."
         )
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not (isinstance(value, str) and value in choices):
+        raise InputError(f"There is no {name} {value!r}. {suggestion(str(value), choices)}")
+
+
+def require_whole(name: str, value: object, *words: str) -> None:
+    """`value` is a whole number from 1, or one of `words`."""
+    _require(name, value, Integral, "a whole number from 1", words)
+
+
+def require_positive(name: str, value: object, *words: str) -> None:
+    """`value` is a finite number above 0, or one of `words`."""
+    _require(name, value, Real, "a number above 0", words)
+
+
+def _require(name: str, value: Any, kind: type, wanted: str, words: tuple[str, ...]) -> None:
+    is_number = isinstance(value, kind) and not isinstance(value, bool)
+    if not (0 < value < float("inf") if is_number else value in words):
+        options = " or ".join([wanted, *(f'"{word}"' for word in words)])
+        raise InputError(f"{name} must be {options}, not {value!r}.")

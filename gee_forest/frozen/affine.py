@@ -1,0 +1,42 @@
+"""The form of linear models."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from gee_forest.frozen.forms import Form, doubles, rows_read
+
+
+@dataclass(frozen=True, eq=False)
+class Affine(Form):
+    """`offset + weights @ inputs`, where `weights` has a row for each output."""
+
+    kind: ClassVar[str] = "affine"
+
+    weights: np.ndarray
+    offset: np.ndarray
+
+    def __post_init__(self) -> None:
+        self._seal("weights", np.float64, None, None)
+        self._seal("offset", np.float64, len(self.weights))
+
+    @property
+    def width(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def outputs(self) -> int:
+        return len(self.weights)
+
+    def _apply(self, stack: np.ndarray) -> np.ndarray:
+        from gee_forest.frozen.sum_kernels import affine_sums  # Reading a model needs no numba.
+
+        sums = np.empty((self.outputs, stack.shape[1]))
+        affine_sums(doubles(stack), self.weights, self.offset, sums)
+        return sums
+
+    def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
+        weights = self.weights[wanted]
+        rows = rows_read(np.flatnonzero(weights.any(axis=0)))
+        return Affine(weights[:, rows], self.offset[wanted]), rows

@@ -1,0 +1,100 @@
+"""Forms made of forms."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+
+from gee_forest.frozen.columns import Columns
+from gee_forest.frozen.forms import Form
+
+
+@dataclass(frozen=True, eq=False)
+class Chain(Form):
+    """Each step takes the outputs of the one before."""
+
+    kind: ClassVar[str] = "chain"
+
+    steps: tuple[Form, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "steps", tuple(self.steps))
+        self._require(len(self.steps) > 0, "it has no steps")
+        for before, after in pairwise(self.steps):
+            problem = f"a step reads {after.width} inputs, but is given {before.outputs}"
+            self._require(after.width <= before.outputs, problem)
+
+    @property
+    def width(self) -> int:
+        return self.steps[0].width
+
+    @property
+    def outputs(self) -> int:
+        return self.steps[-1].outputs
+
+    def block_pixels(self) -> int:
+        return min(step.block_pixels() for step in self.steps)
+
+    def _apply(self, stack: np.ndarray) -> np.ndarray:
+        for step in self.steps:
+            stack = step.apply(stack)
+        return stack
+
+    def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
+        steps: list[Form] = []
+        for step in reversed(self.steps):
+            step, wanted = step.narrowed(wanted)
+            steps.insert(0, step)
+        return chain(*steps), wanted
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Form):
+    """`offset` plus the weighted predictions of `members`, which all read the same stack."""
+
+    kind: ClassVar[str] = "blend"
+
+    members: tuple[Form, ...]
+    weights: np.ndarray
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "members", tuple(self.members))
+        self._require(len(self.members) > 0, "it has no members")
+        self._require(all(form.outputs == 1 for form in self.members), "a member has many outputs")
+        self._seal("weights", np.float64, len(self.members))
+        self._seal_numbers("offset")
+
+    @property
+    def width(self) -> int:
+        return max(member.width for member in self.members)
+
+    def block_pixels(self) -> int:
+        return max(member.block_pixels() for member in self.members)
+
+    def _apply(self, stack: np.ndarray) -> np.ndarray:
+        total = np.full((1, stack.shape[1]), self.offset)
+        for member, weight in zip(self.members, self.weights, strict=True):
+            total += weight * member.predict(stack)
+        return total
+
+    def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
+        kept = np.flatnonzero(self.weights) if self.weights.any() else np.zeros(1, int)
+        parts = [self.members[at].narrowed(wanted) for at in kept]
+        rows = np.unique(np.concatenate([own for _, own in parts]))
+        members = (chain(Columns(np.searchsorted(rows, own)), form) for form, own in parts)
+        return Blend(tuple(members), self.weights[kept], self.offset), rows
+
+
+def chain(*steps: Form) -> Form:
+    """The steps in turn, as one flat form, without those that only pass their inputs on."""
+    flat = [part for step in steps for part in (step.steps if isinstance(step, Chain) else [step])]
+    kept = [step for step in flat if not _passes_on(step)] or flat[-1:]
+    if kept[-1].outputs != flat[-1].outputs:
+        kept.append(flat[-1])
+    return kept[0] if len(kept) == 1 else Chain(tuple(kept))
+
+
+def _passes_on(step: Form) -> bool:
+    return isinstance(step, Columns) and np.array_equal(step.column, np.arange(step.outputs))

@@ -1,0 +1,61 @@
+"""The form of support vector machines, kernel ridge and low-rank kernel models."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from gee_forest.frozen.forms import Form, doubles
+
+MAX_DEGREE = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel(Form):
+    """`offset + weights @ similarities`, with one similarity to each row of `points`.
+
+    The `function` "rbf" is `exp(-gamma * squared distance)`, and "poly" is
+    `(gamma * dot product + shift) ** degree`.
+    """
+
+    kind: ClassVar[str] = "kernel"
+
+    points: np.ndarray
+    weights: np.ndarray
+    offset: np.ndarray
+    gamma: float
+    function: str = "rbf"
+    degree: int = 1
+    shift: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._seal("points", np.float64, None, None)
+        self._seal("weights", np.float64, None, len(self.points))
+        self._seal("offset", np.float64, len(self.weights))
+        self._seal_numbers("gamma", "shift")
+        self._require(self.gamma >= 0, "its gamma is negative")
+        self._require(self.function in ("rbf", "poly"), f"it has no function '{self.function}'")
+        self._require(1 <= self.degree <= MAX_DEGREE, f"its degree must be 1 to {MAX_DEGREE}")
+
+    @property
+    def width(self) -> int:
+        return self.points.shape[1]
+
+    @property
+    def outputs(self) -> int:
+        return len(self.weights)
+
+    def _apply(self, stack: np.ndarray) -> np.ndarray:
+        from gee_forest.frozen import sum_kernels  # Reading a model needs no numba.
+
+        sums = np.empty((self.outputs, stack.shape[1]))
+        arrays = doubles(stack), self.points, self.weights, self.offset, sums
+        if self.function == "rbf":
+            sum_kernels.radial_sums(*arrays, self.gamma)
+        else:
+            sum_kernels.polynomial_sums(*arrays, self.gamma, self.shift, self.degree)
+        return sums
+
+    def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
+        form = replace(self, weights=self.weights[wanted], offset=self.offset[wanted])
+        return form, np.arange(self.width)

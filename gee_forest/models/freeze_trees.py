@@ -1,0 +1,149 @@
+"""Fitted trees of scikit-learn and XGBoost, as the form `Trees`."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.dummy import DummyRegressor
+
+from gee_forest.errors import listing
+from gee_forest.frozen.trees import LEAF, Trees
+from gee_forest.models.refusal import refusal
+
+# The objectives whose prediction is the plain sum of the trees, with no link function.
+XGBOOST_OBJECTIVES = (
+    "reg:squarederror",
+    "reg:absoluteerror",
+    "reg:pseudohubererror",
+    "reg:quantileerror",
+    "reg:squaredlogerror",
+)
+
+
+class _Nodes(NamedTuple):
+    """One tree as the libraries hold it. The root is node 0, and a leaf's children are -1."""
+
+    left: np.ndarray
+    right: np.ndarray
+    feature: np.ndarray
+    threshold: np.ndarray
+    leaf: np.ndarray
+
+
+def _join(trees: Sequence[_Nodes], offset: float = 0.0, divisor: float = 1.0) -> Trees:
+    left, right, feature, threshold, leaf = map(np.concatenate, zip(*trees, strict=True))
+    sizes = [len(tree.left) for tree in trees]
+    roots = np.cumsum([0, *sizes[:-1]])
+    is_leaf, shift = left < 0, np.repeat(roots, sizes)
+    order = _depth_first(roots, left + shift, right + shift, is_leaf)
+    feature = np.where(is_leaf, LEAF, feature).astype(np.int32)
+    value = np.where(is_leaf, leaf, _round_down(threshold))
+    return Trees(feature[order], value[order], offset, divisor)
+
+
+def _depth_first(
+    roots: np.ndarray, left: np.ndarray, right: np.ndarray, is_leaf: np.ndarray
+) -> np.ndarray:
+    """The nodes that a root leads to, depth first. It works on whole levels, for speed."""
+    levels, nodes = [], roots
+    while len(splits := nodes[~is_leaf[nodes]]):
+        levels.append(splits)
+        nodes = np.concatenate([left[splits], right[splits]])
+    size = np.ones_like(left)
+    for splits in reversed(levels):
+        size[splits] += size[left[splits]] + size[right[splits]]
+    place = np.full_like(left, -1)
+    place[roots] = np.cumsum(size[roots]) - size[roots]
+    for splits in levels:
+        place[left[splits]] = place[splits] + 1
+        place[right[splits]] = place[splits] + 1 + size[left[splits]]
+    reached = np.flatnonzero(place >= 0)
+    order = np.empty_like(reached)
+    order[place[reached]] = reached
+    return order
+
+
+def _round_down(thresholds: np.ndarray) -> np.ndarray:
+    """The largest float32 at or below each threshold, which splits float32 values the same way."""
+    nearest = thresholds.astype(np.float32)
+    return np.where(nearest > thresholds, _step_down(nearest), nearest)
+
+
+def _step_down(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore", under="ignore"):
+        return np.nextafter(values, np.float32(-np.inf))
+
+
+def _sklearn_nodes(model: Any, weight: float = 1.0) -> _Nodes:
+    tree = model.tree_
+    if tree.n_outputs != 1:
+        raise refusal(model, f"it predicts {tree.n_outputs} targets. Fit one model for each")
+    if np.any(getattr(model, "is_categorical_", False)):
+        raise refusal(model, "it has categorical features. Encode them as numeric columns")
+    leaves = weight * tree.value[:, 0, 0]
+    return _Nodes(tree.children_left, tree.children_right, tree.feature, tree.threshold, leaves)
+
+
+def freeze_tree(model: Any) -> Trees:
+    return _join([_sklearn_nodes(model)])
+
+
+def freeze_forest(model: Any) -> Trees:
+    trees = [_sklearn_nodes(tree) for tree in model.estimators_]
+    return _join(trees, divisor=float(len(trees)))
+
+
+def freeze_boosting(model: Any) -> Trees:
+    if type(model.init_) is DummyRegressor:
+        offset = float(np.ravel(model.init_.constant_)[0])
+    elif model.init_ == "zero":
+        offset = 0.0
+    else:
+        raise refusal(model, "its init is a model of its own. Use the default, or 'zero'")
+    trees = [_sklearn_nodes(tree, model.learning_rate) for tree in model.estimators_[:, 0]]
+    return _join(trees, offset)
+
+
+def freeze_xgboost(model: Any) -> Trees:
+    learner = json.loads(model.get_booster().save_raw("json"))["learner"]
+    _check_xgboost(model, learner)
+    booster = learner["gradient_booster"]
+    forest = booster.get("gbtree", booster)["model"]
+    trees = forest["trees"]
+    # After early stopping the booster keeps later rounds, which predict ignores.
+    if (best := learner["attributes"].get("best_iteration")) is not None:
+        trees = trees[: forest["iteration_indptr"][int(best) + 1]]
+    if not trees:
+        raise refusal(model, "it has no trees")
+    weights = booster.get("weight_drop") or forest.get("weight_drop") or [1.0] * len(trees)
+    offset = np.float32(learner["learner_model_param"]["base_score"].strip("[]"))
+    return _join(list(map(_xgboost_nodes, trees, weights)), float(offset))
+
+
+def _check_xgboost(model: Any, learner: dict[str, Any]) -> None:
+    objective = learner["objective"]["name"]
+    if learner["gradient_booster"]["name"] not in ("gbtree", "dart"):
+        raise refusal(model, "its booster is not made of trees. Use gbtree or dart")
+    if objective not in XGBOOST_OBJECTIVES:
+        supported = listing(XGBOOST_OBJECTIVES)
+        raise refusal(model, f"its objective is {objective}. Use one of {supported}")
+    shape = learner["learner_model_param"]
+    if max(int(shape["num_target"]), int(shape["num_class"])) != 1:
+        raise refusal(model, "it predicts several targets. Fit one model for each")
+    if "c" in learner["feature_types"]:
+        raise refusal(model, "it has categorical features. Encode them as numeric columns")
+    if model.missing is not None and not np.isnan(model.missing):
+        raise refusal(model, f"it takes {model.missing} for a missing value. Use NaN instead")
+
+
+def _xgboost_nodes(tree: dict[str, Any], weight: float) -> _Nodes:
+    # One list holds the thresholds of splits and the values of leaves.
+    numbers = np.array(tree["split_conditions"], np.float32)
+    return _Nodes(
+        left=np.array(tree["left_children"]),
+        right=np.array(tree["right_children"]),
+        feature=np.array(tree["split_indices"]),
+        threshold=_step_down(numbers),  # XGBoost goes left only below its threshold.
+        leaf=numbers.astype(np.float64) * weight,
+    )
