@@ -8,6 +8,7 @@ whatever order points are visited, and keeping them takes only a minimum and a m
 from typing import Any
 
 import numpy as np
+from numba import int64
 
 from gee_forest.frozen.compiling import inlined, kernel
 from gee_forest.frozen.doubles import (
@@ -109,7 +110,7 @@ def _search(
                 tile[row, lane] = stack[row, pixel]
         for place in range(k):
             store(best, place * PACKET, repeat(np.inf))
-        own, step = np.int64(home[order[start]]), 0
+        own, step = int64(home[order[start]]), 0
         while step < boxes:
             # Subtrees are aligned runs of steps. Try the largest that begins here, then halves.
             box, span, node = own ^ step, step & -step, 0

@@ -12,18 +12,18 @@ if TYPE_CHECKING:
 
 def random_forest(seed: int) -> "BaseEstimator":
     """The customary regression forest: a third of the features at a split, nodes of five plots."""
-    from sklearn.ensemble import RandomForestRegressor
+    from gee_forest.models.forests import ForestRegressor
 
-    return RandomForestRegressor(
+    return ForestRegressor(
         n_estimators=300, max_features=1 / 3, min_samples_split=5, n_jobs=1, random_state=seed
     )
 
 
 def gradient_boosting(seed: int) -> "BaseEstimator":
     """Shallow trees, small steps and subsampling, which keep a few plots from being memorised."""
-    from sklearn.ensemble import GradientBoostingRegressor
+    from gee_forest.models.forests import BoostingRegressor
 
-    return GradientBoostingRegressor(
+    return BoostingRegressor(
         n_estimators=300,
         learning_rate=0.03,
         max_depth=3,
@@ -36,9 +36,9 @@ def gradient_boosting(seed: int) -> "BaseEstimator":
 
 def extreme_boosting(seed: int) -> "BaseEstimator":
     """As `gradient_boosting`, with deeper trees that XGBoost's penalty on leaves holds in check."""
-    from xgboost import XGBRegressor
+    from gee_forest.models.extreme import ExtremeBoostingRegressor
 
-    return XGBRegressor(
+    return ExtremeBoostingRegressor(
         n_estimators=300,
         learning_rate=0.03,
         max_depth=4,

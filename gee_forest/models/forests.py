@@ -1,0 +1,62 @@
+"""scikit-learn's forest and boosting, for a target of any scale.
+
+Their trees stop splitting at a fixed variance of 2e-16. A target with a tiny spread is therefore
+multiplied by a power of two, which is exact, and the fitted trees are divided by it again.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, column_or_1d
+
+TINY_SPREAD = 1e-3
+
+
+class ForestRegressor(RandomForestRegressor):
+    """`RandomForestRegressor` for one target. It tunes nothing, so it ignores `groups`."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        target = checked_target(y)
+        unit = _unit(self, target)
+        super().fit(X, target / unit)
+        _rescale(self.estimators_, unit)
+        if self.oob_score:
+            self.oob_prediction_: np.ndarray = self.oob_prediction_ * unit
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
+
+
+class BoostingRegressor(GradientBoostingRegressor):
+    """`GradientBoostingRegressor`. It tunes nothing, so it ignores `groups`."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        target = checked_target(y)
+        unit = _unit(self, target) if self.init in (None, "zero") else 1.0
+        super().fit(X, target / unit)
+        _rescale(self.estimators_.ravel(), unit)
+        if self.init is None:
+            self.init_.constant_ = self.init_.constant_ * unit
+        return self
+
+
+def checked_target(y: ArrayLike) -> np.ndarray:
+    return check_array(column_or_1d(y, warn=True), dtype=float, ensure_2d=False, input_name="y")
+
+
+def _unit(model: Any, y: np.ndarray) -> float:
+    # These settings refer to the target's own unit, or to trees fitted earlier.
+    is_tied = model.ccp_alpha or model.min_impurity_decrease or model.warm_start
+    return 2.0 ** np.frexp(y.std())[1] if y.std() < TINY_SPREAD and not is_tied else 1.0
+
+
+def _rescale(trees: Iterable[Any], unit: float) -> None:
+    for tree in trees:
+        tree.tree_.value[...] *= unit
