@@ -1,5 +1,6 @@
 """The median of each pixel over a stack of scenes."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,7 @@ def mask_into(
     if clear.shape != stored.shape or out.shape not in (stored.shape, (stored.size,)):
         raise InputError(f"The shapes {out.shape}, {stored.shape} and {clear.shape} must agree.")
     has_nodata = nodata is not None and 0 <= nodata <= MISSING and nodata == int(nodata)
+    bias = operator.index(bias)
     lowest, highest = max(-bias, 0), min(MISSING - 1 - bias, MISSING)
     words = np.array([nodata if has_nodata else 0, lowest, highest, bias % 2**16], np.uint16)
     flat = out.ravel()

@@ -7,7 +7,6 @@ exact and a pair that enters or leaves costs one look-up.
 from functools import cache
 
 import numpy as np
-from scipy.special import xlogy
 
 from gee_forest.frozen.compiling import inlined, kernel
 from gee_forest.local.kernels.pair_sums import DIRECTIONS, pair_rows
@@ -27,7 +26,7 @@ def bin_table() -> np.ndarray:
     count = np.arange(EQUAL)
     # Unequal levels fill two cells of the symmetric matrix; equal ones fill one cell twice.
     cell, copies = np.concatenate([count, 2 * count]), np.repeat([2, 1], EQUAL)
-    logs = np.rint(copies * xlogy(cell, cell) * LOG_UNIT).astype(np.int64)
+    logs = np.rint(copies * cell * np.log(np.maximum(cell, 1)) * LOG_UNIT).astype(np.int64)
     return (logs << SQUARE_BITS) + copies * cell**2
 
 

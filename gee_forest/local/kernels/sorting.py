@@ -1,6 +1,6 @@
 """Sort many short columns at once: a sorting network has no branches, so columns share vectors."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -48,12 +48,14 @@ def _order_rows(_typing: Any, block: Any, first: Any, second: Any) -> Any:
         data = context.make_array(block)(context, builder, arguments[0]).data
         rows = builder.bitcast(data, row.as_pointer())
         is_float = isinstance(block.dtype, types.Float)
-        compare = builder.fcmp_ordered if is_float else builder.icmp_unsigned
+        # Unless told that there is no NaN, LLVM makes slow masked stores of these.
+        flags = ("nnan", "nsz") if is_float else ()
+        compare = partial(builder.fcmp_ordered, flags=flags) if is_float else builder.icmp_unsigned
         for part in range(row.count):
             places = [builder.gep(rows, [index, ir.IntType(32)(part)]) for index in arguments[1:]]
             one, other = (builder.load(place, align=1) for place in places)
             for place, relation in zip(places, "<>", strict=True):
-                chosen = builder.select(compare(relation, one, other), one, other)
+                chosen = builder.select(compare(relation, one, other), one, other, flags=flags)
                 builder.store(chosen, place, align=1)
         return context.get_dummy_value()
 

@@ -12,15 +12,16 @@ MIN, MAX, MEAN, VARIANCE = range(len(SUMMARY))
 def block_statistics(
     values: np.ndarray,
     footprint: np.ndarray,
-    tops: np.ndarray,
-    lefts: np.ndarray,
+    corners: np.ndarray,
     percents: np.ndarray,
     summarise: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The percentiles and, if asked for, the `SUMMARY` of windows that hold a value."""
-    width = values.shape[1]
+    """The percentiles and, if asked for, the `SUMMARY` of windows that hold a value.
+
+    `corners` are the flat indices of their top left cells.
+    """
     down, across = footprint.nonzero()
-    corners, offsets = (tops * width + lefts).view(np.uintp), (down * width + across).view(np.uintp)
+    corners, offsets = corners.view(np.uintp), (down * values.shape[1] + across).view(np.uintp)
     network = sorting_network(len(offsets) if len(percents) else 1)
     percentiles = np.empty((len(percents), len(corners)))
     summary = np.empty((len(SUMMARY) if summarise else 0, len(corners)))
@@ -33,12 +34,14 @@ def block_statistics(
 def percentile_place(percent: int, count: int) -> tuple[int, int]:
     """The rank at or below a percentile, and the hundredths of the way to the next."""
     hundredths = percent * (count - 1)
-    return hundredths // 100, hundredths % 100
+    rank = np.intp(np.uint32(hundredths) // np.uint32(100))  # Unsigned division is faster.
+    return rank, hundredths - 100 * rank
 
 
 @inlined
 def interpolate(lower: float, upper: float, hundredths: int) -> float:
-    return lower if lower == upper else lower + (upper - lower) * (hundredths * 0.01)
+    """Never -0.0, because it is chance which of the two zeros a sort puts first."""
+    return lower + 0.0 if lower == upper else lower + (upper - lower) * (hundredths * 0.01)
 
 
 @kernel
@@ -53,6 +56,7 @@ def _describe(
     summary: np.ndarray,
 ) -> None:
     block = np.zeros((len(offsets), lanes), values.dtype)
+    ordered = np.empty((len(offsets), lanes), values.dtype)
     counts = np.empty(lanes, np.int32)
     for start in range(0, len(corners), lanes):
         some = corners[start : start + lanes]
@@ -60,23 +64,25 @@ def _describe(
             shifted, row = values[offsets[cell] :], block[cell]
             for lane in range(len(some)):
                 row[lane] = shifted[some[lane]]
-        _count(block, counts)
+        _count(block, counts, ordered)
         if len(summary):
             _summarise(block, counts[: len(some)], summary, start)
         if len(percents):
-            _send_missing_last(block)
-            sort_columns(block, network)
+            sort_columns(ordered, network)
         for layer in range(len(percents)):
-            _pick(block, counts, percents[layer], percentiles[layer, start : start + lanes])
+            _pick(ordered, counts, percents[layer], percentiles[layer, start : start + lanes])
 
 
 @inlined
-def _count(block: np.ndarray, counts: np.ndarray) -> None:
+def _count(block: np.ndarray, counts: np.ndarray, sortable: np.ndarray) -> None:
+    """Count each column's values, and copy them with the missing ones set to sort last."""
     for lane in range(len(counts)):
         counts[lane] = 0
     for cell in range(len(block)):
         for lane in range(len(counts)):
-            counts[lane] += block[cell, lane] == block[cell, lane]
+            value = block[cell, lane]
+            counts[lane] += value == value
+            sortable[cell, lane] = value if value == value else np.float32(np.inf)
 
 
 @inlined
@@ -89,9 +95,9 @@ def _summarise(block: np.ndarray, counts: np.ndarray, summary: np.ndarray, start
         for lane in range(len(counts)):
             value = np.float64(block[cell, lane])
             low, high = least[lane], most[lane]
+            means[lane] += value if value == value else 0.0
             least[lane] = value if value < low else low
             most[lane] = value if value > high else high
-            means[lane] += value if value == value else 0.0
     for lane in range(len(counts)):
         means[lane] /= counts[lane]
     for cell in range(len(block)):
@@ -104,16 +110,8 @@ def _summarise(block: np.ndarray, counts: np.ndarray, summary: np.ndarray, start
 
 
 @inlined
-def _send_missing_last(block: np.ndarray) -> None:
-    for cell in range(len(block)):
-        for lane in range(block.shape[1]):
-            value = block[cell, lane]
-            block[cell, lane] = value if value == value else np.float32(np.inf)
-
-
-@inlined
 def _pick(block: np.ndarray, counts: np.ndarray, percent: int, out: np.ndarray) -> None:
     for lane in range(len(out)):
         rank, hundredths = percentile_place(percent, counts[lane])
-        lower, upper = block[rank, lane], block[rank + (hundredths > 0), lane]
+        lower, upper = block[np.uintp(rank), lane], block[np.uintp(rank + (hundredths > 0)), lane]
         out[lane] = interpolate(np.float64(lower), np.float64(upper), hundredths)

@@ -1,98 +1,146 @@
 """Extremes and moments of every window, by merging summaries of ever larger parts of it.
 
-The image is flattened, so that a step in any direction is a shift. The order of the merges depends
-on the window alone, and so a pixel's rounding does not depend on the array it is cut from.
+The order of the merges depends on the window alone, so a pixel's rounding does not depend on the
+array it is cut from. The image streams through row by row, and each part of the window keeps only
+the rows of summaries that later merges still need, which stay in the processor's cache.
 """
 
-from collections.abc import Callable, Collection
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from gee_forest.frozen.compiling import kernel
+from gee_forest.frozen.compiling import inlined, kernel
+from gee_forest.local.kernels.window_blocks import MAX, MEAN, MIN, VARIANCE
 
-# Joins each summary of the first array with the one a given number of places on in the second.
-Merge = Callable[[np.ndarray, np.ndarray, int], np.ndarray]
-
-
-def merged_statistics(
-    values: np.ndarray, footprint: np.ndarray, names: Collection[str]
-) -> dict[str, np.ndarray]:
-    """Those of min, max, mean and variance in `names`, for every whole window."""
-    flat, found = values.ravel(), {}
-    over_windows = partial(_over_windows, shape=values.shape, footprint=footprint)
-    for name, extreme in (("min", np.fmin), ("max", np.fmax)):
-        if name in names:
-            found[name] = over_windows(flat, partial(_merge_with, extreme))
-    if "variance" in names:
-        counts, totals, squares = over_windows(_moments(flat, 3), _merge_moments)
-        found["variance"] = squares / counts
-    elif "mean" in names:
-        counts, totals = over_windows(_moments(flat, 2), partial(_merge_with, np.add))
-    if "mean" in names:
-        found["mean"] = totals / counts
-    return found
+COUNT, TOTAL, SQUARES = range(3)  # The planes of a summary of moments.
 
 
-def _over_windows(
-    cells: np.ndarray, merge: Merge, shape: tuple[int, ...], footprint: np.ndarray
-) -> np.ndarray:
-    (height, width), size = shape, len(footprint)
+class Part(NamedTuple):
+    """Some cells of a window: those of merge `number`, moved up and to the right."""
+
+    number: int = 0  # 0 is the single cell at the bottom left.
+    up: int = 0
+    right: int = 0
+
+
+Merges = list[tuple[Part, Part]]
+
+
+def plan_merges(footprint: np.ndarray) -> np.ndarray:
+    """Merges, as (merge, side, `Part`), of which the last covers a square or round footprint."""
+    merges: Merges = [(Part(), Part())]
+    size = len(footprint)
     if footprint.all():
-        merged = _over_line(_over_line(cells, merge, size, width), merge, size, 1)
+        row = _repeat(merges, Part(), size, "right")
+        _repeat(merges, row, size, "up")
     else:
-        merged = _over_disc(cells, merge, footprint, width)
-    windows = (*merged.shape[:-1], height - size + 1, width - size + 1)
-    strides = (*merged.strides[:-1], width * merged.itemsize, merged.itemsize)
-    return np.lib.stride_tricks.as_strided(merged, windows, strides)
+        _disc(merges, footprint.sum(axis=1).tolist())
+    return np.array(merges, np.intp)
 
 
-def _over_line(cells: np.ndarray, merge: Merge, size: int, step: int) -> np.ndarray:
-    """Summaries of `size` cells, `step` apart, by doubling."""
-    line, length = cells, 1
-    for digit in f"{size:b}"[1:]:
-        line, length = merge(line, line, length * step), 2 * length
+def _merge(merges: Merges, first: Part, second: Part) -> Part:
+    merges.append((first, second))
+    return Part(len(merges) - 1)
+
+
+def _repeat(merges: Merges, unit: Part, count: int, towards: str) -> Part:
+    """A line of `count` units, by doubling."""
+    line, length = unit, 1
+    for digit in f"{count:b}"[1:]:
+        line, length = _merge(merges, line, line._replace(**{towards: length})), 2 * length
         if digit == "1":
-            line, length = merge(line, cells, length * step), length + 1
+            line, length = _merge(merges, line, unit._replace(**{towards: length})), length + 1
     return line
 
 
-def _over_disc(cells: np.ndarray, merge: Merge, footprint: np.ndarray, width: int) -> np.ndarray:
-    """Summaries of a round window, from one line that grows to the length of each row in turn."""
-    lengths, starts = footprint.sum(axis=1).tolist(), footprint.argmax(axis=1).tolist()
-    length = lengths[0]
-    disc = line = _over_line(cells, merge, length, 1)
-    for row in sorted(range(1, len(footprint)), key=lengths.__getitem__):
+def _disc(merges: Merges, lengths: list[int]) -> None:
+    """Centred rows of these lengths, from one line that grows to each length in turn."""
+    size, length = len(lengths), lengths[0]
+    line = _repeat(merges, Part(), length, "right")
+    disc = line._replace(right=(size - length) // 2)
+    for row in sorted(range(1, size), key=lengths.__getitem__):
         while length < lengths[row]:
-            line, length = merge(line, cells, length), length + 1
-        disc = merge(disc, line, row * width + starts[row] - starts[0])
-    return disc[..., starts[0] :]
-
-
-def _merge_with(join: np.ufunc, first: np.ndarray, second: np.ndarray, shift: int) -> np.ndarray:
-    length = min(first.shape[-1], second.shape[-1] - shift)
-    return join(first[..., :length], second[..., shift : shift + length])
-
-
-def _moments(values: np.ndarray, count: int) -> np.ndarray:
-    """Of each cell alone: its count, its sum and, if asked for, its squared deviation."""
-    moments = np.zeros((count, len(values)))
-    moments[0] = known = values == values
-    np.copyto(moments[1], values, where=known)
-    return moments
+            line, length = _merge(merges, line, Part(right=length)), length + 1
+        disc = _merge(merges, disc, Part(line.number, row, (size - length) // 2))
 
 
 @kernel
-def _merge_moments(first: np.ndarray, second: np.ndarray, shift: int) -> np.ndarray:
-    """Chan's pairwise update, which stays accurate when the mean dwarfs the spread."""
-    out = np.empty((3, min(first.shape[1], second.shape[1] - shift)))
-    counts, totals, squares = second[0, shift:], second[1, shift:], second[2, shift:]
-    for x in range(out.shape[1]):
-        out[0, x] = first[0, x] + counts[x]
-    for x in range(out.shape[1]):
-        out[1, x] = first[1, x] + totals[x]
-    for x in range(out.shape[1]):
-        gap = counts[x] * first[1, x] - first[0, x] * totals[x]  # Zero if either part is empty.
-        weight = max(first[0, x] * counts[x] * (first[0, x] + counts[x]), 1.0)
-        out[2, x] = first[2, x] + squares[x] + gap * gap / weight
-    return out
+def merge_windows(values: np.ndarray, merges: np.ndarray, statistic: int, out: np.ndarray) -> None:
+    """One statistic of `SUMMARY` for every whole window; NaN where its centre is."""
+    depths = np.ones(len(merges), np.intp)
+    for merge in range(len(merges)):
+        for side in range(2):
+            number, up = merges[merge, side, 0], merges[merge, side, 1]
+            depths[number] = max(depths[number], up + 1)
+    starts = np.zeros(len(merges) + 1, np.intp)
+    for merge in range(len(merges)):
+        starts[merge + 1] = starts[merge] + depths[merge]
+    planes = 3 if statistic == VARIANCE else 2 if statistic == MEAN else 1
+    rings = np.zeros((starts[-1], planes, values.shape[1]))
+    half = (len(values) - len(out)) // 2
+    for row in range(len(values)):
+        _start(values[row], statistic, rings[_slot(starts, 0, row)])
+        for merge in range(1, len(merges)):
+            one, other = merges[merge, 0], merges[merge, 1]
+            first = rings[_slot(starts, one[0], row - one[1])]
+            second = rings[_slot(starts, other[0], row - other[1])]
+            _join(first, one[2], second, other[2], rings[_slot(starts, merge, row)])
+        if row >= 2 * half:
+            _finish(rings[-1], statistic, values[row - half, half:], out[row - 2 * half])
+
+
+@inlined
+def _slot(starts: np.ndarray, merge: int, row: int) -> int:
+    """Where a merge keeps its summaries of a row."""
+    return starts[merge] + row % (starts[merge + 1] - starts[merge])
+
+
+@inlined
+def _start(values: np.ndarray, statistic: int, cells: np.ndarray) -> None:
+    """Summarise single cells. A minimum is found as the maximum of the negated values."""
+    if statistic in (MIN, MAX):
+        sign = -1.0 if statistic == MIN else 1.0
+        for x in range(len(values)):
+            cells[0, x] = sign * values[x] if values[x] == values[x] else -np.inf
+    else:
+        for x in range(len(values)):
+            value = values[x]
+            cells[COUNT, x] = 1.0 if value == value else 0.0
+            cells[TOTAL, x] = value if value == value else 0.0
+
+
+@inlined
+def _join(
+    first: np.ndarray, first_from: int, second: np.ndarray, second_from: int, out: np.ndarray
+) -> None:
+    length = out.shape[1] - max(first_from, second_from)
+    for plane in range(min(len(out), SQUARES)):
+        one, other, joined = first[plane, first_from:], second[plane, second_from:], out[plane]
+        if len(out) == 1:
+            for x in range(length):
+                joined[x] = one[x] if one[x] > other[x] else other[x]
+        else:
+            for x in range(length):
+                joined[x] = one[x] + other[x]
+    if len(out) > SQUARES:
+        # Chan's pairwise update, which stays accurate when the mean dwarfs the spread.
+        for x in range(length):
+            a, b = np.uintp(first_from + x), np.uintp(second_from + x)
+            count_a, count_b = first[COUNT, a], second[COUNT, b]
+            gap = count_b * first[TOTAL, a] - count_a * second[TOTAL, b]  # 0 if either is empty.
+            weight = max(count_a * count_b * (count_a + count_b), 1.0)
+            out[SQUARES, x] = first[SQUARES, a] + second[SQUARES, b] + gap * gap / weight
+
+
+@inlined
+def _finish(windows: np.ndarray, statistic: int, centres: np.ndarray, out: np.ndarray) -> None:
+    if statistic in (MIN, MAX):
+        sign = -1.0 if statistic == MIN else 1.0
+        for x in range(len(out)):
+            extreme = sign * windows[0, x] + 0.0  # Never -0.0.
+            out[x] = extreme if centres[x] == centres[x] else np.nan
+    else:
+        sums = windows[len(windows) - 1]
+        for x in range(len(out)):
+            ratio = sums[x] / windows[COUNT, x]
+            out[x] = ratio if centres[x] == centres[x] else np.nan

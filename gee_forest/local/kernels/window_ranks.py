@@ -17,12 +17,12 @@ GROUP_SHIFT = 9  # and a count for each group of 512.
 def ranked_percentiles(
     values: np.ndarray,
     footprint: np.ndarray,
-    tops: np.ndarray,
-    lefts: np.ndarray,
+    corners: np.ndarray,
     percents: np.ndarray,
 ) -> np.ndarray:
     """The percentiles of windows that hold a value. It is fastest if they come row by row."""
-    out = np.empty((len(percents), len(tops)))
+    out = np.empty((len(percents), len(corners)))
+    tops, lefts = np.divmod(corners, values.shape[1])
     patches = tops // PATCH * values.shape[1] + lefts // PATCH
     order = np.argsort(patches, kind="stable")
     for members in np.split(order, np.flatnonzero(np.diff(patches[order])) + 1):
@@ -31,8 +31,8 @@ def ranked_percentiles(
         patch = values[top : rows.max() + size, left : cols.max() + size]
         starts = np.arange(size) * patch.shape[1] + footprint.argmax(axis=1)
         ends = starts + footprint.sum(axis=1)
-        corners = (rows - top) * patch.shape[1] + cols - left
-        out[:, members] = _slide(*_ranked(patch.ravel()), corners, starts, ends, percents)
+        places = (rows - top) * patch.shape[1] + cols - left
+        out[:, members] = _slide(*_ranked(patch.ravel()), places, starts, ends, percents)
     return out
 
 

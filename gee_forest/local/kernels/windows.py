@@ -1,21 +1,21 @@
 """Statistics of moving windows, as `features.neighbourhoods.Window` defines them."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from gee_forest.errors import InputError, listing
 from gee_forest.features.neighbourhoods import STATISTICS
 from gee_forest.local.kernels.window_blocks import SUMMARY, block_statistics
-from gee_forest.local.kernels.window_merges import merged_statistics
+from gee_forest.local.kernels.window_merges import merge_windows, plan_merges
 from gee_forest.local.kernels.window_ranks import ranked_percentiles
 
 SIZES = range(1, 102, 2)
-CELLS_PER_STRIP = 2**15  # Few enough to stay in the processor's cache.
 # Once each cell lies in this many windows, sorting the image beats sorting every window.
-OVERLAP_FOR_RANKS = 64
+OVERLAP_FOR_RANKS = 100
 
 
 def window_statistics(
@@ -37,30 +37,54 @@ def window_statistics(
         raise InputError(f"The values are {values.ndim}-D {values.dtype}. Give 2-D floats.")
     if size not in SIZES:
         raise InputError(f"The window is {size!r}. Give an odd number from 1 to {SIZES[-1]}.")
-    values, footprint = np.ascontiguousarray(values), _footprint(int(size), round)
-    with np.errstate(invalid="ignore"):  # Empty windows divide 0 by 0.
-        if rows is None and cols is None:
-            return _everywhere(values, footprint, tuple(statistics))
-        return _at_centres(values, footprint, tuple(statistics), *_as_centres(rows, cols))
+    values, window = np.ascontiguousarray(values), _window(int(size), round)
+    request = _request(tuple(statistics))
+    if rows is None and cols is None:
+        out = _everywhere(values, window, request)
+    else:
+        out = _at_centres(values, window, request, *_as_centres(rows, cols))
+    for layer in request.roots:
+        np.sqrt(out[layer, ...], out=out[layer, ...])
+    return out
+
+
+class _Window(NamedTuple):
+    footprint: np.ndarray
+    merges: np.ndarray
+
+
+class _Request(NamedTuple):
+    """Which layer of the result is what."""
+
+    layers: int
+    summarised: dict[int, int]  # Each layer's place in `SUMMARY`.
+    roots: list[int]  # Variances that become standard deviations.
+    ranked: list[int]
+    percents: np.ndarray
 
 
 @lru_cache
-def _footprint(size: int, round: bool) -> np.ndarray:
+def _window(size: int, round: bool) -> _Window:
     distances = np.hypot(*(np.indices((size, size)) - size // 2))
-    return distances <= (size / 2 if round else size)
+    footprint = distances <= (size / 2 if round else size)
+    return _Window(footprint, plan_merges(footprint))
 
 
 @lru_cache
-def _plan(statistics: tuple[str, ...]) -> tuple[set[str], list[str], np.ndarray]:
-    """The names needed from `SUMMARY`, and the percentiles' names and numbers."""
-    ranked = [name for name in statistics if name not in STATISTICS]
-    for name in ranked:
-        if not re.fullmatch("p[1-9][0-9]?", name):
+def _request(statistics: tuple[str, ...]) -> _Request:
+    summarised, percents = {}, {}
+    for layer, name in enumerate(statistics):
+        if name in STATISTICS:
+            summarised[layer] = SUMMARY.index("variance" if name == "sd" else name)
+        elif re.fullmatch("p[1-9][0-9]?", name):
+            percents[layer] = int(name[1:])
+        else:
             raise InputError(
                 f"There is no statistic '{name}'. Choose from: {listing(STATISTICS)}, p1 to p99."
             )
-    summed = {"variance" if name == "sd" else name for name in statistics if name in STATISTICS}
-    return summed, ranked, np.array([int(name[1:]) for name in ranked], np.intp)
+    roots = [layer for layer, name in enumerate(statistics) if name == "sd"]
+    numbers = np.fromiter(percents.values(), np.intp)
+    return _Request(len(statistics), summarised, roots, list(percents), numbers)
 
 
 def _as_centres(rows: np.ndarray | None, cols: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -73,73 +97,55 @@ def _as_centres(rows: np.ndarray | None, cols: np.ndarray | None) -> tuple[np.nd
     return rows.astype(np.intp, copy=False), cols.astype(np.intp, copy=False)
 
 
-def _everywhere(
-    values: np.ndarray, footprint: np.ndarray, statistics: tuple[str, ...]
-) -> np.ndarray:
-    summed, ranked, _ = _plan(statistics)
-    size = len(footprint)
+def _everywhere(values: np.ndarray, window: _Window, request: _Request) -> np.ndarray:
+    size = len(window.footprint)
     height, width = (max(side - size + 1, 0) for side in values.shape)
-    out = np.empty((len(statistics), height, width))
+    out = np.empty((request.layers, height, width))
     if not out.size:
         return out
-    missing = np.isnan(values[size // 2 :, size // 2 :][:height, :width])
-    if summed:
-        step = max(CELLS_PER_STRIP // width, 2 * size)
-        for top in range(0, height, step):
-            found = merged_statistics(values[top : top + step + size - 1], footprint, summed)
-            _put(found, statistics, out[:, top : top + step])
-    if ranked:
-        tops, lefts = np.nonzero(~missing)
-        found = _of_windows(values, footprint, tops, lefts, tuple(ranked))
-        _put(found, statistics, out, ~missing)
-    np.copyto(out, np.nan, where=missing)
+    first_layers: dict[int, int] = {}
+    for layer, statistic in request.summarised.items():
+        if first_layers.setdefault(statistic, layer) == layer:
+            merge_windows(values, window.merges, statistic, out[layer])
+        else:
+            out[layer] = out[first_layers[statistic]]
+    if request.ranked:
+        is_corner = np.zeros(values.shape, bool)
+        known = is_corner[:height, :width]
+        known[...] = ~np.isnan(values[size // 2 :, size // 2 :][:height, :width])
+        found, _ = _of_windows(values, window, np.flatnonzero(is_corner), request.percents, False)
+        out[request.ranked] = np.nan
+        for layer, percentiles in zip(request.ranked, found, strict=True):
+            out[layer][known] = percentiles
     return out
 
 
 def _at_centres(
-    values: np.ndarray,
-    footprint: np.ndarray,
-    statistics: tuple[str, ...],
-    rows: np.ndarray,
-    cols: np.ndarray,
+    values: np.ndarray, window: _Window, request: _Request, rows: np.ndarray, cols: np.ndarray
 ) -> np.ndarray:
-    out = np.full((len(statistics), rows.size), np.nan)
-    half, (height, width), shape = len(footprint) // 2, values.shape, rows.shape
-    rows, cols = rows.ravel(), cols.ravel()
-    known = (rows >= half) & (rows < height - half) & (cols >= half) & (cols < width - half)
-    known[known] = ~np.isnan(values[rows[known], cols[known]])
-    found = _of_windows(values, footprint, rows[known] - half, cols[known] - half, statistics)
-    _put(found, statistics, out, known)
-    return out.reshape(len(statistics), *shape)
+    out = np.full((request.layers, rows.size), np.nan)
+    half, (height, width) = len(window.footprint) // 2, values.shape
+    centres = (rows * width + cols).ravel()
+    inside = (rows >= half) & (rows < height - half) & (cols >= half) & (cols < width - half)
+    known = inside.ravel()
+    known[known] = ~np.isnan(values.take(centres[known]))
+    corners = centres[known] - half * (width + 1)
+    found, summary = _of_windows(
+        values, window, corners, request.percents, bool(request.summarised)
+    )
+    for layer, percentiles in zip(request.ranked, found, strict=True):
+        out[layer][known] = percentiles
+    for layer, statistic in request.summarised.items():
+        out[layer][known] = summary[statistic]
+    return out.reshape(request.layers, *rows.shape)
 
 
 def _of_windows(
-    values: np.ndarray,
-    footprint: np.ndarray,
-    tops: np.ndarray,
-    lefts: np.ndarray,
-    statistics: tuple[str, ...],
-) -> dict[str, np.ndarray]:
-    """Statistics of windows that lie in the array and hold a value, given their corners."""
-    summed, ranked, percents = _plan(statistics)
-    windows = values, footprint, tops, lefts
-    if ranked and len(tops) * footprint.size > OVERLAP_FOR_RANKS * values.size:
-        percentiles = ranked_percentiles(*windows, percents)
-        summary = block_statistics(*windows, percents[:0], True)[1] if summed else np.empty(0)
-    else:
-        percentiles, summary = block_statistics(*windows, percents, bool(summed))
-    return dict(zip([*ranked, *SUMMARY], [*percentiles, *summary], strict=False))
-
-
-def _put(
-    found: dict[str, np.ndarray],
-    statistics: Collection[str],
-    out: np.ndarray,
-    where: np.ndarray | None = None,
-) -> None:
-    """Write what was found to its layers."""
-    for layer, name in zip(out, statistics, strict=True):
-        result = found.get("variance" if name == "sd" else name)
-        if result is not None:
-            # Adding zero turns -0.0 into 0.0; which of them a sort or a maximum keeps is chance.
-            layer[... if where is None else where] = np.sqrt(result) if name == "sd" else result + 0
+    values: np.ndarray, window: _Window, corners: np.ndarray, percents: np.ndarray, summarise: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `block_statistics`, with the percentiles found in whichever way is faster."""
+    windows = values, window.footprint, corners
+    if not len(percents) or len(corners) * window.footprint.size <= OVERLAP_FOR_RANKS * values.size:
+        return block_statistics(*windows, percents, summarise)
+    summary = block_statistics(*windows, percents[:0], True)[1] if summarise else np.empty(0)
+    return ranked_percentiles(*windows, percents), summary
