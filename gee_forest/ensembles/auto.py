@@ -1,53 +1,114 @@
 """The default model, which needs no settings."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.optimize import nnls
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.model_selection import cross_val_predict
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import ThreadpoolController
 
-from gee_forest.ensembles.recipes import MODELS
-from gee_forest.folds import group_numbers, splits
-from gee_forest.models.tuning import cautious_choice, draft, fit_copy, inner_folds, whole_seed
+from gee_forest.ensembles.members import members
+from gee_forest.errors import InputError
+from gee_forest.folds import group_numbers, k_fold, splits
+from gee_forest.models.base import table
+from gee_forest.models.tuning import fit_copy, whole_seed
 
-# The first is kept unless another clearly beats it.
-CANDIDATES = ("rf", "gbrt", "xgboost")
+FOLDS = 5
+PRIOR_STRENGTH = 3.0
+LEAST_WEIGHT = 0.02
+IMPORTANCE_PLOTS = 200
+# BLAS rounds differently on more threads, and an optimiser would magnify the difference.
+_THREADS = ThreadpoolController()
 
 
 class AutoRegressor(RegressorMixin, BaseEstimator):
-    """A random forest, unless boosted trees predict clearly better on inner folds.
+    """A weighted mean of linear, spline, kernel and tree models, made for 50 to 5,000 plots.
 
-    Plots with the same label in `groups` share an inner fold.
+    The weights minimise the error on inner folds, in which each member is tuned afresh, and lean
+    towards the simple members when plots are few. Plots with the same label in `groups` are always
+    held out together.
 
     Attributes
     ----------
-    best_name_ : "rf", "gbrt" or "xgboost".
-    best_estimator_ : that model, fitted on all plots.
+    members_, weights_, intercept_ : the blend. Members without weight are left out.
+    held_out_ : the blend's prediction for each training plot, from members that did not see it.
+        The same plots chose the weights, so its error is slightly optimistic.
     """
 
     def __init__(self, *, random_state: int | None = 0) -> None:
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        table, target = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
-        group, seed = group_numbers(len(target), groups), whole_seed(self.random_state)
-        models = [MODELS[name].build(seed) for name in CANDIDATES]
-        folds = list(splits(inner_folds(group, seed)))
-        predicted = np.array(
-            [cross_val_predict(draft(model), table, target, cv=folds) for model in models]
-        )
-        best = cautious_choice((predicted - target) ** 2, default=0, group=group)
-        self.best_name_ = CANDIDATES[best]
-        self.best_estimator_ = fit_copy(models[best], table, target, group)
+        X, y = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
+        with _THREADS.limit(limits=1, user_api="blas"):
+            self._fit(np.ascontiguousarray(X), np.asarray(y, dtype=float), groups)
         return self
+
+    def _fit(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike | None) -> None:
+        group, seed = group_numbers(len(y), groups), whole_seed(self.random_state)
+        if (count := group.max() + 1) < 2:
+            raise InputError("The automatic model needs 2 or more groups of plots, not 1.")
+        fold, candidates = k_fold(len(y), group, min(FOLDS, count), seed), members(*X.shape, seed)
+        held_out = np.column_stack([_held_out(one.trial, X, y, group, fold) for one in candidates])
+        errors = held_out - y[:, None]
+        weights = blend_weights(errors, np.array([one.prior for one in candidates]), count)
+        kept = np.flatnonzero(weights)
+        self.members_ = [fit_copy(candidates[at].model, X, y, group) for at in kept]
+        self.weights_, self.intercept_, self.held_out_ = weights[kept], 0.0, held_out @ weights
+        titles, rmse = [one.title for one in candidates], np.sqrt((errors**2).mean(axis=0))
+        self.scores_ = list(zip(titles, weights, rmse, strict=True))
+        self._probes = np.random.default_rng(seed).permutation(X)[:IMPORTANCE_PLOTS].copy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        table = validate_data(self, X, dtype=float, reset=False)
-        return self.best_estimator_.predict(table).astype(float)
+        return self._predict(validate_data(self, X, dtype=float, reset=False))
+
+    def _predict(self, X: np.ndarray) -> np.ndarray:
+        with _THREADS.limit(limits=1, user_api="blas"):
+            return self.weights_ @ np.array([member.predict(X) for member in self.members_])
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        return self.best_estimator_.feature_importances_
+        """Each feature's share of the squared change in predictions when it is shuffled."""
+        check_is_fitted(self)
+        before, changes = self._predict(self._probes), np.zeros(self.n_features_in_)
+        for column in range(len(changes)):
+            shuffled = self._probes.copy()
+            shuffled[:, column] = np.roll(shuffled[:, column], 1)
+            changes[column] = ((self._predict(shuffled) - before) ** 2).sum()
+        return changes / (changes.sum() or 1)
+
+    def details(self, feature_names: Sequence[str]) -> list[dict[str, Any]]:
+        """Each member's weight and error."""
+        note = "The errors are from inner folds and set the weights. They are not the accuracy."
+        return [table("Members of the blend", ["member", "weight", "RMSE"], self.scores_, note)]
+
+
+def _held_out(
+    model: BaseEstimator, X: np.ndarray, y: np.ndarray, group: np.ndarray, fold: np.ndarray
+) -> np.ndarray:
+    predicted = np.empty(len(y))
+    for train, test in splits(fold):
+        predicted[test] = fit_copy(model, X[train], y[train], group[train]).predict(X[test])
+    return predicted
+
+
+def blend_weights(errors: np.ndarray, prior: np.ndarray, groups: int) -> np.ndarray:
+    """Weights that are not negative and sum to 1, for held-out errors with a column per member.
+
+    They minimise groups × (squared error / the best member's) + PRIOR_STRENGTH × their squared
+    distance from `prior`, so the prior fades as independent evidence grows.
+    """
+    squares, prior = (errors**2).sum(axis=0), prior / prior.sum()
+    if squares.min() == 0:
+        return np.eye(len(prior))[squares.argmin()]
+    evidence = errors * np.sqrt(groups / squares.min())
+    distance = np.sqrt(PRIOR_STRENGTH) * (np.eye(len(prior)) - prior[:, None])
+    # The loss is homogeneous, so asking loosely for a sum of 1 and then rescaling is exact.
+    system = np.vstack([evidence, distance, np.ones(len(prior))])
+    weights, _ = nnls(system, np.r_[np.zeros(len(system) - 1), 1])
+    weights[weights < LEAST_WEIGHT * weights.sum()] = 0
+    return weights / weights.sum()

@@ -1,9 +1,10 @@
-"""The default selection, which drops features only where that clearly helps."""
+"""The default selection for trees, which drops features only where that clearly helps."""
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from gee_forest.models.tuning import cautious_choice
+from gee_forest.selection.base import Plots
 from gee_forest.selection.top_k import TopKSelector
 
 SIZE_DIVISOR = 3
@@ -24,6 +25,7 @@ class CautiousSelector(TopKSelector):
     def _choose(self, losses: np.ndarray, group: np.ndarray) -> int:
         return cautious_choice(losses, default=len(losses) - 1, group=group)
 
-    def _scores_out_of_bag(self, model: BaseEstimator, group: np.ndarray) -> bool:
-        # Out-of-bag plots helped to rank the features, which flatters small sets even of noise.
-        return False
+    def _shortcut(
+        self, model: BaseEstimator, plots: Plots, order: np.ndarray, sizes: list[int]
+    ) -> None:
+        """None: all plots helped to rank the features, which flatters small sets even of noise."""

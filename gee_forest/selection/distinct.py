@@ -1,5 +1,6 @@
 """Dropping columns that can add nothing to any model."""
 
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -8,17 +9,26 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gee_forest.selection.base import Blocks, unit_numbers
+
 
 class DistinctSelector(SelectorMixin, BaseEstimator):
-    """Drops constant columns and exact copies of earlier ones, but always keeps one column."""
+    """Drops constant columns and exact copies of earlier ones, but always keeps one column.
+
+    Category codes are no copy of the same numbers taken as amounts. A block is dropped only whole.
+    """
+
+    def __init__(self, *, categorical: Sequence[int] = (), blocks: Blocks = ()) -> None:
+        self.categorical = categorical
+        self.blocks = blocks
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         table = validate_data(self, X, dtype=float)
-        self.support_ = np.zeros(table.shape[1], dtype=bool)
-        self.support_[np.unique(table, axis=1, return_index=True)[1]] = True
-        self.support_ &= np.ptp(table, axis=0) > 0
-        if not self.support_.any():
-            self.support_[0] = True
+        unit = unit_numbers(table.shape[1], self.categorical, self.blocks)
+        is_category = np.isin(np.arange(len(unit)), self.categorical)
+        first = np.unique(np.vstack([table, is_category]), axis=1, return_index=True)[1]
+        useful = first[np.ptp(table, axis=0)[first] > 0]
+        self.support_ = np.isin(unit, unit[useful] if len(useful) else 0)
         return self
 
     def _get_support_mask(self) -> np.ndarray:

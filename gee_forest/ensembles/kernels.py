@@ -1,0 +1,70 @@
+"""The blend's kernel members. They follow smooth interactions; a low rank makes maps cheap."""
+
+import numpy as np
+
+from gee_forest.ensembles.relevance import BLOCK_PLOTS, inverse_lengths
+from gee_forest.ensembles.shrinkage import TINY, Sample, robust_ridge
+from gee_forest.ensembles.terms import Bumps, Plane, Term, similarities
+
+PROCESS_CENTRES = 500
+PROCESS_FEATURES = 64
+DIRECTIONAL_CENTRES = 300
+DIRECTIONS = 32
+DIRECTION_ROUNDS = 2
+DIRECTION_FLOOR = 0.05  # Of the mean squared gradient, so that no direction is ruled out early.
+SPREAD = 0.5  # The plots' mean squared distance from their centre, in kernel widths: a wide kernel.
+RANK_TOLERANCE = 1e-7
+
+
+def gaussian_process(sample: Sample) -> list[Term]:
+    """A trend and a Gaussian process, in which each feature has its own length scale."""
+    plots, features = sample.Z.shape
+    inverse = inverse_lengths(sample, robust_ridge(sample.Z, sample)[1])
+    # The lengths suit one block of plots. More plots resolve finer detail.
+    inverse *= max(1, plots / BLOCK_PLOTS) ** 0.25
+    projection = np.diag(inverse)[:, np.argsort(-inverse, kind="stable")[:PROCESS_FEATURES]]
+    points = sample.Z @ projection
+    centres, whitening = _centres(points, PROCESS_CENTRES, sample.seed)
+    basis = np.hstack([sample.Z * inverse, similarities(points, centres) @ whitening])
+    trend, heights = np.split(robust_ridge(basis, sample)[0].slopes, [features])
+    return [Plane(trend * inverse), Bumps(projection, centres, whitening @ heights)]
+
+
+def directional(sample: Sample) -> list[Term]:
+    """A linear model, plus a kernel for what it leaves, stretched along the directions that matter.
+
+    Those are the main directions of the kernel model's own gradients. They can be contrasts
+    between correlated bands, which no length scale per feature could express.
+    """
+    plane = Plane(robust_ridge(sample.Z, sample)[0].slopes)
+    rest = sample._replace(y=sample.y - plane.apply(sample.Z))
+    bumps = _wide_bumps(rest, np.eye(sample.Z.shape[1]))
+    for _ in range(DIRECTION_ROUNDS):
+        bumps = _wide_bumps(rest, _steep_directions(bumps, sample.Z))
+    return [plane, bumps]
+
+
+def _wide_bumps(sample: Sample, directions: np.ndarray) -> Bumps:
+    projection = directions * np.sqrt(SPREAD / ((sample.Z @ directions).var(axis=0).sum() + TINY))
+    points = sample.Z @ projection
+    centres, whitening = _centres(points, DIRECTIONAL_CENTRES, sample.seed)
+    fit, _ = robust_ridge(similarities(points, centres) @ whitening, sample, rounds=1)
+    return Bumps(projection, centres, whitening @ fit.slopes)
+
+
+def _steep_directions(bumps: Bumps, Z: np.ndarray) -> np.ndarray:
+    """As columns, longer where `bumps` is steeper at the plots."""
+    points = Z @ bumps.projection
+    shares = similarities(points, bumps.centres) * bumps.heights
+    gradients = (shares @ bumps.centres - shares.sum(axis=1)[:, None] * points) @ bumps.projection.T
+    squares, axes = np.linalg.eigh(gradients.T @ gradients)
+    steepness = squares.clip(0) / (squares.mean() or 1) + DIRECTION_FLOOR
+    return (axes * steepness**0.25)[:, -DIRECTIONS:]
+
+
+def _centres(points: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Random plots, and the matrix that turns similarities to them into a basis (Nyström)."""
+    centres = np.random.default_rng(seed).permutation(points)[:count]
+    sizes, axes = np.linalg.eigh(similarities(centres, centres))
+    real = sizes > RANK_TOLERANCE * sizes[-1]
+    return centres, axes[:, real] / np.sqrt(sizes[real])

@@ -1,0 +1,61 @@
+"""The members of the automatic blend."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.preprocessing import StandardScaler
+
+from gee_forest.ensembles.kernels import directional, gaussian_process
+from gee_forest.ensembles.smooth import SmoothMember, additive, linear
+from gee_forest.models.trees import extreme_boosting
+
+TREES = 120
+TRIAL_TREES = 40
+FEATURES_PER_SPLIT = 32  # Or a third of them, if that is more.
+
+
+class Member(NamedTuple):
+    title: str
+    prior: float  # Its relative weight before any plot is seen.
+    model: BaseEstimator
+    trial: BaseEstimator  # What is fitted on inner folds: the model, or a cheaper likeness.
+
+
+def members(plots: int, features: int, seed: int) -> list[Member]:
+    """From simple to flexible. Boosting is the likeliest to overfit, and has to earn all weight."""
+
+    def member(title: str, prior: float, model: BaseEstimator) -> Member:
+        return Member(title, prior, model, model)
+
+    forests = (_extra_trees(trees, features, seed) for trees in (TREES, TRIAL_TREES))
+    return [
+        member("linear", 2, SmoothMember(linear, seed)),
+        member("additive splines", 1, SmoothMember(additive, seed)),
+        member("directional kernel", 1, SmoothMember(directional, seed)),
+        member("Gaussian process", 1, SmoothMember(gaussian_process, seed)),
+        Member("extra trees", 1, *forests),
+        member("boosted trees", 0, _boosting(plots, seed)),
+    ]
+
+
+def _extra_trees(trees: int, features: int, seed: int) -> BaseEstimator:
+    tried = max(min(features, FEATURES_PER_SPLIT), features // 3)
+    return ExtraTreesRegressor(
+        trees, max_features=tried, min_samples_leaf=2, n_jobs=1, random_state=seed
+    )
+
+
+def _boosting(plots: int, seed: int) -> BaseEstimator:
+    """More plots support more and deeper trees."""
+    model = extreme_boosting(seed).set_params(
+        n_estimators=int(np.clip(plots / 5, 100, 300)),
+        learning_rate=0.05,
+        max_depth=int(np.clip(np.log2(plots) - 4, 3, 7)),
+        min_child_weight=5,
+        max_bin=128,
+    )
+    # XGBoost's least gain for a split is absolute, so the target's unit would matter.
+    return TransformedTargetRegressor(model, transformer=StandardScaler(), check_inverse=False)

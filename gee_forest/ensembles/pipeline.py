@@ -1,0 +1,60 @@
+"""A pipeline that remembers which columns are categories or blocks while its steps drop others."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.feature_selection import SelectorMixin
+from sklearn.pipeline import Pipeline
+
+from gee_forest.models.tuning import fit_copy
+from gee_forest.selection.base import Blocks
+
+
+class PlotPipeline(Pipeline):
+    """Selectors, then "indicators" if any feature is categorical, then the model.
+
+    `categorical` and `blocks` are positions in the table given to `fit`. Each step is told where
+    those columns are in the narrower table that reaches it.
+    """
+
+    def __init__(
+        self,
+        steps: list[tuple[str, Any]],
+        *,
+        categorical: Sequence[int] = (),
+        blocks: Blocks = (),
+        transform_input: None = None,
+        memory: None = None,
+        verbose: bool = False,
+    ) -> None:
+        super().__init__(steps, transform_input=transform_input, memory=memory, verbose=verbose)
+        self.categorical = categorical
+        self.blocks = blocks
+
+    def fit(self, X: ArrayLike, y: ArrayLike, **params: ArrayLike | None) -> Self:
+        """As in any pipeline, a step's groups are passed as `<step>__groups`."""
+        if unknown := set(params) - {f"{name}__groups" for name, _ in self.steps}:
+            raise TypeError(f"fit takes only <step>__groups, not {sorted(unknown)}.")
+        categorical, blocks, fitted = self.categorical, self.blocks, []
+        for name, step in self.steps:
+            if name == "indicators":
+                step.set_params(columns=categorical)
+            elif isinstance(step, SelectorMixin):
+                step.set_params(categorical=categorical, blocks=blocks)
+            step = fit_copy(step, X, y, params.get(f"{name}__groups"))
+            fitted.append((name, step))
+            if isinstance(step, SelectorMixin):
+                kept = step.get_support()
+                categorical = _moved(categorical, kept)
+                blocks = tuple(_moved(block, kept) for block in blocks)
+            if len(fitted) < len(self.steps):
+                X = step.transform(X)
+        self.steps = fitted
+        return self
+
+
+def _moved(columns: Sequence[int], kept: np.ndarray) -> tuple[int, ...]:
+    """Where those of `columns` that were kept are now."""
+    return tuple(int(kept[:column].sum()) for column in columns if kept[column])

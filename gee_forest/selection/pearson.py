@@ -1,0 +1,51 @@
+"""Screening by the significance of each feature's correlation with the target."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gee_forest.models.base import table
+from gee_forest.selection.base import Blocks, Plots, UnitSelector, require_level
+from gee_forest.selection.ranking import explained_shares, f_test
+
+
+def correlation_tests(plots: Plots) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's absolute (or multiple) correlation with the target, and its p-value."""
+    share, freedom = explained_shares(plots)
+    return np.sqrt(share), f_test(share, freedom, 1 - share, len(plots.y) - 1 - freedom)
+
+
+class PearsonSelector(UnitSelector):
+    """Keeps the features whose Pearson correlation has a two-sided p-value below `alpha`.
+
+    A category or a block gets the F test of its regression, which for one column is the same test.
+    If nothing passes, the feature with the lowest p-value is kept.
+
+    Attributes
+    ----------
+    correlations_, p_values_ : of each unit; correlations are absolute.
+    """
+
+    def __init__(
+        self, *, alpha: float = 0.05, categorical: Sequence[int] = (), blocks: Blocks = ()
+    ) -> None:
+        self.alpha = alpha
+        self.categorical = categorical
+        self.blocks = blocks
+
+    def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
+        require_level("alpha", self.alpha)
+        self.correlations_, self.p_values_ = correlation_tests(plots)
+        order = np.lexsort([-self.correlations_, self.p_values_])
+        return order, max(1, int((self.p_values_ < self.alpha).sum()))
+
+    def _table(self, names: list[str]) -> dict[str, Any]:
+        note = f"These features correlate with the target at p < {self.alpha:g}."
+        if self.p_values_.min() >= self.alpha:
+            note = f"No feature reached p < {self.alpha:g}, so the closest one was kept."
+        rows = [
+            [names[unit], self.correlations_[unit], self.p_values_[unit]]
+            for unit in self.ranked_units_[: self.k_]
+        ]
+        return table("Pearson screen", ["feature", "absolute correlation", "p"], rows, note)
