@@ -74,7 +74,7 @@ def show(job: str, peer: str, theirs: Timed, ours: Timed, tolerance: float) -> N
     (their_seconds, expected), (our_seconds, found) = theirs, ours
     np.testing.assert_allclose(found, expected, tolerance, tolerance, err_msg=f"{job}, {peer}")
     print(
-        f"| {job} | {peer} | {their_seconds:.3f} | {our_seconds:.4f} "
+        f"| {job} | {peer} | {their_seconds:.4f} | {our_seconds:.4f} "
         f"| {their_seconds / our_seconds:.1f}× |",
         flush=True,
     )

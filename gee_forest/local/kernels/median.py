@@ -97,7 +97,7 @@ def _load(
 @inlined
 def _pick_middles(block: np.ndarray, counts: np.ndarray, out: np.ndarray) -> None:
     for lane in range(len(out)):
-        count = np.intp(counts[lane])
+        count = int(np.intp(counts[lane]))
         lower, upper = np.uintp(max(count - 1, 0) >> 1), np.uintp(count >> 1)
         middle = (np.float64(block[lower, lane]) + np.float64(block[upper, lane])) / 2
         out[lane] = middle if count else np.nan

@@ -121,7 +121,7 @@ def _check_settings(size: int, levels: int) -> None:
 
 
 def _as_image(array: ArrayLike, window: int) -> np.ma.MaskedArray:
-    image = np.ma.asarray(array)
+    image: np.ma.MaskedArray = np.ma.asarray(array)
     if image.ndim != 2:
         raise InputError(f"The array has shape {image.shape}. Give one band, as rows by columns.")
     if image.dtype.kind not in "biuf":

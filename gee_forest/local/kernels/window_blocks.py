@@ -34,7 +34,7 @@ def block_statistics(
 def percentile_place(percent: int, count: int) -> tuple[int, int]:
     """The rank at or below a percentile, and the hundredths of the way to the next."""
     hundredths = percent * (count - 1)
-    rank = np.intp(np.uint32(hundredths) // np.uint32(100))  # Unsigned division is faster.
+    rank = int(np.intp(np.uint32(hundredths) // np.uint32(100)))  # Unsigned division is faster.
     return rank, hundredths - 100 * rank
 
 
