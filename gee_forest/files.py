@@ -21,6 +21,13 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def set_sidecars_aside(raster: Path) -> None:
+    """A GIS's statistics and overviews of an old raster must not pass for a new one's."""
+    for suffix in (".aux.xml", ".ovr"):
+        if (sidecar := raster.with_name(raster.name + suffix)).exists():
+            sidecar.replace(raster.with_name(f"{sidecar.name}.old"))
+
+
 def write_json(path: Path, content: Any) -> None:
     text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
     with atomic(path) as scratch:

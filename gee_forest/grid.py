@@ -29,6 +29,12 @@ class Tile(NamedTuple):
     def shape(self) -> tuple[int, int]:
         return self.height, self.width
 
+    @classmethod
+    def around(cls, rows: NDArray, cols: NDArray) -> "Tile":
+        """The smallest tile that holds these pixels."""
+        row, col = int(rows.min()), int(cols.min())
+        return cls(row, col, int(rows.max()) - row + 1, int(cols.max()) - col + 1)
+
     def overlap(self, other: "Tile") -> "Tile | None":
         row, col = max(self.row, other.row), max(self.col, other.col)
         height = min(self.row + self.height, other.row + other.height) - row
@@ -57,6 +63,11 @@ class Grid:
     @property
     def whole(self) -> Tile:
         return Tile(0, 0, self.height, self.width)
+
+    @property
+    def is_upright(self) -> bool:
+        """Whether rows and columns run along the axes of the CRS."""
+        return self.transform.b == self.transform.d == 0
 
     @property
     def outline(self) -> shapely.Polygon:
@@ -99,7 +110,10 @@ class Grid:
     def covering(self, bounds: Bounds) -> Tile:
         """The smallest tile that holds `bounds`."""
         west, south, east, north = bounds
-        rows, cols = self.to_pixels([west, west, east, east], [south, north, south, north])
+        return self.covering_points([west, west, east, east], [south, north, south, north])
+
+    def covering_points(self, x: ArrayLike, y: ArrayLike) -> Tile:
+        rows, cols = self.to_pixels(x, y)
         row, col = (math.floor(edges.min() + PIXEL_TOLERANCE) for edges in (rows, cols))
         bottom, right = (math.ceil(edges.max() - PIXEL_TOLERANCE) for edges in (rows, cols))
         return Tile(row, col, max(bottom - row, 1), max(right - col, 1))
@@ -131,3 +145,12 @@ class Grid:
     def from_json(cls, content: dict[str, Any]) -> Self:
         crs, transform = CRS(content["crs"]), Affine(*content["transform"])
         return cls(crs, transform, content["height"], content["width"])
+
+
+def to_crs(shape: shapely.Geometry, source: CRS, target: CRS) -> shapely.Geometry:
+    """An outline in another CRS, with vertices added so that its edges bend as they should."""
+    if source.equals(target, ignore_axis_order=True):
+        return shape
+    dense = shapely.segmentize(shape, shape.length / 128) if shape.length else shape
+    transformer = Transformer.from_crs(source, target, always_xy=True)
+    return shapely.transform(dense, transformer.transform, interleaved=False)

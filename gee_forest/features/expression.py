@@ -42,6 +42,10 @@ Operator = Literal[
 class Expression:
     """Base of all nodes. Python's arithmetic operators build larger expressions."""
 
+    def __post_init__(self) -> None:
+        # Found now, while the inputs' are at hand, so that neither ever recurses.
+        _ = self.key, self.depth
+
     def __add__(self, other: "Expression | float") -> "Expression":
         return apply("add", self, other)
 
@@ -73,6 +77,10 @@ class Expression:
         values = (getattr(self, field.name) for field in fields(self))
         items = (item for value in values for item in _as_tuple(value))
         return tuple(item for item in items if isinstance(item, Expression))
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max((node.depth for node in self.inputs), default=0)
 
     def walk(self) -> Iterator["Expression"]:
         """Every node under this one, each once and after its inputs, and then this one."""

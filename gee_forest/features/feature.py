@@ -1,7 +1,7 @@
 """A named expression, with the words that explain it."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from gee_forest.features.expression import Expression
 from gee_forest.features.sources import engines_of
@@ -12,14 +12,16 @@ class Feature:
     name: str
     expression: Expression
     source: str
+    # The key of a calibrated constant stands in it for the constant's value.
     formula: str
-    # The bands of an index, which must hold reflectance.
-    reflectances: tuple["Feature", ...] = ()
+    # The bands that it is made of, where they must hold reflectance.
+    reflectances: tuple["Feature", ...] = field(default=(), repr=False)
+    # For a factor, each label's code. If empty, any code may occur and is its own label.
+    categories: Mapping[str, float] | None = field(default=None, hash=False)
+    # Features of one block are kept or dropped together.
+    block: str | None = None
 
     @property
     def is_remote(self) -> bool:
         """Whether Earth Engine computes it."""
         return "earthengine" in engines_of(self.expression)
-
-    def describe(self) -> dict[str, Any]:
-        return {"name": self.name, "source": self.source, "formula": self.formula}

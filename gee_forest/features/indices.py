@@ -9,9 +9,13 @@ from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.formula import symbols
 
 # The catalogue's RVI is a red-edge ratio, its ARVI and SARVI flip the sign of the blue-red
-# difference, and its GARI lacks the weight.
+# difference, and its GARI lacks the weight. The others it does not have.
 FORMULAS = {
     "RVI": "N / R",
+    "SRre": "N / RE1",
+    "SVI": "(N - R) / (N + R) * N",
+    "PVI": "(N - sla * R - slb) / (1 + sla ** 2) ** 0.5",
+    "RGVI": "(R - G) / (R + G)",
     "RECI": "N / RE1 - 1",
     "ARVI": "(N - (R - gamma * (B - R))) / (N + (R - gamma * (B - R)))",
     "SARVI": "(1 + L) * (N - (R - gamma * (B - R))) / (N + (R - gamma * (B - R)) + L)",

@@ -23,8 +23,9 @@ ELEVATION_MODELS = {
         "elevation",
         AssetBand("COPERNICUS/DEM/GLO30_2024_1", "DEM", True, "bilinear"),
         30,
-        "Copernicus WorldDEM-30 © DLR e.V. and © Airbus Defence and Space GmbH, provided under "
-        "COPERNICUS by the European Union and ESA.",
+        "Produced using Copernicus WorldDEM-30 © DLR e.V. 2010-2014 and © Airbus Defence and Space "
+        "GmbH 2014-2018 provided under COPERNICUS by the European Union and ESA; all rights "
+        "reserved.",
     ),
     "nasadem": Product(
         "NASADEM",
@@ -47,7 +48,8 @@ LAND_COVERS = {
         "land_cover",
         AssetBand("ESA/WorldCover/v200", "Map", True),
         10,
-        "© ESA WorldCover project 2021; contains modified Copernicus Sentinel data.",
+        "© ESA WorldCover project 2021 / Contains modified Copernicus Sentinel data (2021) "
+        "processed by ESA WorldCover consortium.",
         classes={
             "trees": 10,
             "shrubs": 20,

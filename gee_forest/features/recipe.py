@@ -1,101 +1,92 @@
-"""A study's features: bands and indices from each source, under distinct names."""
+"""A study's features, each under a name of its own."""
 
-import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.feature import Feature
-from gee_forest.features.formula import parse, symbols
-from gee_forest.features.indices import (
-    COMMON_BAND_NAMES,
-    index_formula,
-    index_name,
-    require_bands,
-    substitute,
-)
-from gee_forest.features.sensors import Sensor
 
 MAX_FEATURES = 5000
 
 
 @dataclass(frozen=True)
 class Source:
-    """The features of one composite or one set of rasters."""
+    """The features of one composite, set of rasters or layer."""
 
     features: tuple[Feature, ...]
     # Put before the features' names where another source has the same ones.
     label: str
+    # Bands that are no features, though features may be made of them.
+    spare: tuple[Feature, ...] = ()
 
     def prefixed(self, prefix: str) -> "Source":
-        features = tuple(replace(one, name=f"{prefix}_{one.name}") for one in self.features)
-        return Source(features, self.label)
+        def rename(features: Iterable[Feature]) -> tuple[Feature, ...]:
+            return tuple(replace(one, name=f"{prefix}_{one.name}") for one in features)
+
+        return Source(rename(self.features), self.label, rename(self.spare))
+
+    def named(self, name: str | None) -> "Source":
+        """Under the user's name: the whole name of a lone feature, or else a prefix."""
+        if name and len(self.features) == 1 and not self.spare:
+            return replace(self, features=(replace(self.features[0], name=name),))
+        return self.prefixed(name) if name else self
 
 
-def spectral_features(
-    bands: Sequence[Feature],
-    *,
-    keep: Sequence[str] | None,
-    indices: Sequence[str],
-    sensor: Sensor | None,
-) -> tuple[Feature, ...]:
-    """The bands named in `keep` (by default all), then the `indices` made of any of them."""
-    kept = bands if keep is None else [_find_band(name, bands) for name in dict.fromkeys(keep)]
-    known = {_plain(n): b.symbol for n, b in (sensor.bands if sensor else {}).items() if b.symbol}
-    known |= COMMON_BAND_NAMES
-    by_symbol = {known[key]: band for band in bands if (key := _plain(band.name)) in known}
-    names = dict.fromkeys(map(index_name, indices))
-    if not kept and not names:
-        raise InputError(f"{bands[0].source} gives no feature. List some `bands` or `indices`.")
-    if names and len(by_symbol) < sum(_plain(band.name) in known for band in bands):
-        raise InputError(
-            f"Several bands of {bands[0].source} stand for the same colour, so an index cannot "
-            "choose. Give each date its own [[rasters]] section."
-        )
-    return (*kept, *(_index(name, by_symbol, bands[0].source, sensor) for name in names))
+class Recipe:
+    """Collects the sources' features, and then those that are made of them."""
 
+    def __init__(self, sources: Sequence[Source]) -> None:
+        shared = _repeated(one.name for source in sources for one in source.features)
+        self.features: list[Feature] = []
+        self._spare: list[Feature] = []
+        for source in sources:
+            if any(one.name.casefold() in shared for one in source.features):
+                source = source.prefixed(source.label)
+            self.add(source.features)
+            self._spare += source.spare
 
-def combine(sources: Sequence[Source]) -> tuple[Feature, ...]:
-    """All the sources' features, each under a name of its own."""
-    shared = _repeated(one.name for source in sources for one in source.features)
-    features: list[Feature] = []
-    for source in sources:
-        clashes = any(one.name.casefold() in shared for one in source.features)
-        features += (source.prefixed(source.label) if clashes else source).features
-    if twice := _repeated(one.name for one in features):
-        raise InputError(
-            f"Several features are called {listing(sorted(twice))}. Give each source its own "
-            "`name`, or a raster's bands their own `band_names`."
-        )
-    if len(features) > MAX_FEATURES:
-        raise InputError(
-            f"The study has {len(features):,} features; the limit is {MAX_FEATURES:,}."
-        )
-    return tuple(features)
+    def add(self, features: Iterable[Feature]) -> None:
+        self.features += features
+        if twice := _repeated(one.name for one in self.features):
+            raise InputError(
+                f"Several features are called {listing(sorted(twice))}. Give each source its own "
+                "`name`, or a raster's bands their own `band_names`, and ask for each only once."
+            )
+        if len(self.features) > MAX_FEATURES:
+            raise InputError(f"The study has more than the limit of {MAX_FEATURES:,} features.")
 
+    def find(self, name: str) -> Feature:
+        """The feature or spare band of that name, to make another feature of."""
+        for candidates in (self.features, self._spare):
+            match [one for one in candidates if one.name.casefold() == name.casefold()]:
+                case [one] if one.categories is None:
+                    return one
+                case [one]:
+                    raise InputError(
+                        f"{one.name} holds categories, which cannot be calculated with."
+                    )
+                case [_, _, *_]:
+                    raise InputError(f"Several sources have a band {name}. Give each a `name`.")
+        known = (one.name for one in (*self.features, *self._spare))
+        raise InputError(f"There is no feature '{name}'. {suggestion(name, known)}")
 
-def _index(name: str, bands: Mapping[str, Feature], source: str, sensor: Sensor | None) -> Feature:
-    formula = index_formula(name, sensor.platform if sensor else None)
-    names = {symbol: band.name for symbol, band in bands.items()}
-    require_bands(name, formula, names, source)
-    expression = parse(formula, {symbol: band.expression for symbol, band in bands.items()})
-    used = tuple(bands[symbol] for symbol in symbols(formula))
-    return Feature(name, expression, source, substitute(formula, names), used)
+    def select(self, patterns: Sequence[str]) -> list[Feature]:
+        """`find` for each name. A pattern such as B* stands for the features that it matches."""
+        found = [one for pattern in patterns for one in self._matching(pattern)]
+        return [self.find(name) for name in dict.fromkeys(found)]
 
+    def drop(self, patterns: Sequence[str]) -> None:
+        names = {name.casefold() for pattern in patterns for name in self._matching(pattern)}
+        if unknown := names - {one.name.casefold() for one in self.features}:
+            name = min(unknown)
+            hint = suggestion(name, (one.name for one in self.features))
+            raise InputError(f"There is no feature '{name}' to drop. {hint}")
+        self.features = [one for one in self.features if one.name.casefold() not in names]
 
-def _find_band(name: str, bands: Sequence[Feature]) -> Feature:
-    exact = [band for band in bands if band.name == name]
-    for band in exact or bands:
-        if _plain(band.name) == _plain(name):
-            return band
-    hint = suggestion(name, (band.name for band in bands))
-    raise InputError(f"{bands[0].source} has no band '{name}'. {hint}")
-
-
-def _plain(band: str) -> str:
-    """One spelling for B4, B04 and SR_B4, or for red_edge_1 and RedEdge1."""
-    return re.sub(r"^(?:sr)?b0*(?=\d)", "b", re.sub(r"[ _-]", "", band.casefold()))
+    def _matching(self, pattern: str) -> list[str]:
+        return [one.name for one in self.features if fnmatchcase(one.name, pattern)] or [pattern]
 
 
 def _repeated(names: Iterable[str]) -> set[str]:

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from datetime import date, timedelta
+from datetime import date
 from typing import NamedTuple
 
 from gee_forest.features.expression import Constant, Expression, apply, rescale, total
@@ -17,8 +17,6 @@ from gee_forest.features.sources import (
     Scenes,
 )
 
-# Scenes reach the catalogue up to about this long after they are taken.
-INGESTION_DELAY = timedelta(days=30)
 BROAD_BAND_INDICES = ("NDVI", "EVI", "SAVI", "NDMI", "NBR")
 
 
@@ -78,10 +76,8 @@ class Sensor:
     ) -> Scenes:
         if self.is_yearly:
             start, end = date(end.year, 1, 1), date(end.year, 12, 31)
-        today = date.today()
-        as_of = today.isoformat() if end > today - INGESTION_DELAY and not folder else None
-        period = start.isoformat(), end.isoformat()
-        return Scenes(self.collections, *period, rule.link, as_of, self.conditions, folder)
+        days = start.isoformat(), end.isoformat()
+        return Scenes(self.collections, *days, rule.link, None, self.conditions, folder).moved(0)
 
     def clear_value(self, band: str, rule: CloudMask) -> Expression:
         """A band of one scene in its physical unit, missing where the ground is not seen."""

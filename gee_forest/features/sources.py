@@ -1,12 +1,16 @@
 """The leaves of an expression. Each belongs to one engine, but for `Position`."""
 
-from dataclasses import dataclass
+import calendar
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
 from typing import Literal
 
 from gee_forest.features.expression import Expression
 
 # "count" is the number of values, 0 where there is none. "last" is the latest value.
 Reducer = Literal["median", "mean", "count", "last"]
+# Scenes reach the catalogue up to about this long after they are taken.
+INGESTION_DELAY = timedelta(days=30)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,14 +32,14 @@ class RasterBand(Expression):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PolygonField(Expression):
-    """An attribute of the local polygon that holds a pixel's centre; without a field, 1.
+    """An attribute of the local polygon that holds a pixel's centre.
 
     A text field gives the position of its value in `labels`, and is missing for any other value.
     """
 
     path: str
-    layer: str | None = None
-    field: str | None = None
+    layer: str | None
+    field: str
     labels: tuple[str, ...] | None = None
 
 
@@ -88,6 +92,27 @@ class Scenes:
     as_of: str | None = None
     conditions: tuple[Condition, ...] = ()
     folder: Folder | None = None
+    # A season, of which plots and map may each see their own year's.
+    is_season: bool = False
+
+    def holds(self, day: date) -> bool:
+        return self.start <= day.isoformat() <= self.end
+
+    def moved(self, years: int) -> "Scenes":
+        """The same season some years later, as an engine gets it. Other periods stay put."""
+        start, end = (_moved(day, years * self.is_season) for day in (self.start, self.end))
+        today = date.today()
+        as_of = str(today) if end > today - INGESTION_DELAY and not self.folder else None
+        return replace(self, start=str(start), end=str(end), as_of=as_of, is_season=False)
+
+
+def _moved(day: str, years: int) -> date:
+    old = date.fromisoformat(day)
+    year = old.year + years
+    # The last of February stays the last of February.
+    is_last = old.day == calendar.monthrange(old.year, old.month)[1]
+    last = calendar.monthrange(year, old.month)[1]
+    return date(year, old.month, last if is_last else min(old.day, last))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

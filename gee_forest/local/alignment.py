@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,7 @@ from rasterio.enums import Resampling
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.warp import reproject
 
-from gee_forest.grid import Grid, Tile
+from gee_forest.grid import PIXEL_TOLERANCE, Grid, Tile
 from gee_forest.local.raster import Raster
 from gee_forest.tiles import blocks
 
@@ -21,6 +22,8 @@ warnings.filterwarnings("ignore", "", NotGeoreferencedWarning, r"rasterio\.(warp
 LARGEST_BLOCK = 256
 # A source with this many pixels across one of the grid's is averaged, not picked from.
 FINER = 1.25
+# An average needs data over this share of its pixel.
+LEAST_COVER = 0.5
 
 
 class AlignedRaster:
@@ -28,61 +31,131 @@ class AlignedRaster:
 
     GDAL's warper gives slightly different values for different windows. So it is only ever asked
     for fixed blocks, and a pixel is the same at a plot and in a map tile of any size.
+
+    `resampling` is one of GDAL's, or else says how to treat a source that is not finer than the
+    grid: "auto" and "classes" pick the nearest pixel, and "smooth" is bilinear. "flags" always
+    picks the nearest.
     """
 
     def __init__(self, raster: Raster, grid: Grid, resampling: str, nodata: float | None) -> None:
-        self.raster, self.grid, self.nodata = raster, grid, nodata
-        self._place = grid.place_in(raster.grid)
-        self.block_size = LARGEST_BLOCK
-        self.fineness = 1.0
-        if self._place is None:
-            self._to_source = Transformer.from_crs(grid.crs, raster.grid.crs, always_xy=True)
-            self.fineness = grid.pixel_size_m / raster.grid.pixel_size_m
-            # Smaller blocks keep what is read from a fine source near 1,000 pixels a side.
-            self.block_size = min(LARGEST_BLOCK, 2 ** max(0, int(math.log2(1024 / self.fineness))))
-        if resampling == "auto":
-            pooled = "mode" if raster.has_classes else "average"
-            resampling = pooled if self.fineness >= FINER else "nearest"
-        self.resampling = Resampling[resampling]
+        self.raster, self.grid = raster, grid
+        self._stored = partial(raster.read, nodata=nodata, is_flag=resampling == "flags")
+        source = raster.grid
+        self._place = grid.place_in(source)
+        self._same_crs = grid.crs.equals(source.crs, ignore_axis_order=True)
+        self._is_parallel = self._same_crs and grid.is_upright and source.is_upright
+        self.fineness = 1.0 if self._place else grid.pixel_size_m / source.pixel_size_m
+        # Smaller blocks keep what is read from a fine source near 1,000 pixels a side.
+        self.block_size = min(LARGEST_BLOCK, 2 ** max(0, int(math.log2(1024 / self.fineness))))
+        self.resampling = self._method(resampling)
+
+    @property
+    def picks_pixels(self) -> bool:
+        """Whether each pixel is one of the source's, found without the warper."""
+        is_nearest = self.resampling == Resampling.nearest and self.fineness < 4
+        return bool(self._place) or (self._is_parallel and is_nearest)
 
     def read(self, bands: Sequence[int], tile: Tile) -> NDArray[np.float32]:
-        if place := self._place:
-            shifted = Tile(tile.row + place.row, tile.col + place.col, *tile.shape)
-            return self.raster.read(bands, shifted, self.nodata)
+        if self.picks_pixels:
+            return self._pick(lambda window: self._stored(bands, window), tile)
         values = np.empty((len(bands), *tile.shape), np.float32)
         for block in blocks(tile, self.block_size):
             if part := block.overlap(tile):
-                values[:, *part.within(tile)] = self._warp(bands, block)[:, *part.within(block)]
+                warped = _warped(self, tuple(bands), block)
+                values[:, *part.within(tile)] = warped[:, *part.within(block)]
         return values
 
-    def _warp(self, bands: Sequence[int], block: Tile) -> NDArray[np.float32]:
+    def read_counts(self, band: int, tile: Tile) -> NDArray[np.uint16]:
+        """`Raster.read_counts` on the grid, where `picks_pixels`."""
+        return self._pick(lambda window: self.raster.read_counts(band, window), tile)
+
+    def cells(self, tile: Tile) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The source's row and column at each pixel's centre. They broadcast to the tile."""
+        rows = np.arange(tile.row, tile.row + tile.height)[:, None] + 0.5
+        cols = np.arange(tile.col, tile.col + tile.width)[None, :] + 0.5
+        if self._is_parallel:
+            found_rows = self.raster.grid.to_pixels(*self.grid.to_world(rows, 0))[0]
+            found_cols = self.raster.grid.to_pixels(*self.grid.to_world(0, cols))[1]
+        else:
+            place = self._to_source(*self.grid.to_world(rows, cols))
+            found = np.array(self.raster.grid.to_pixels(*place))
+            found_rows, found_cols = np.where(np.isfinite(found), found, -1)
+        return _whole(found_rows), _whole(found_cols)
+
+    def warp(self, bands: Sequence[int], block: Tile) -> NDArray[np.float32]:
         target = self.grid.crop(block)
-        values = np.full((len(bands), *block.shape), np.nan, np.float32)
         window = self._source_window(target)
         if window is None:
-            return values
-        source = self.raster.grid.crop(window)
-        reproject(
-            self.raster.read(bands, window, self.nodata),
-            values,
-            src_transform=source.transform,
-            src_crs=source.crs,
-            src_nodata=np.nan,
-            dst_transform=target.transform,
-            dst_crs=target.crs,
-            dst_nodata=np.nan,
-            resampling=self.resampling,
-            UNIFIED_SRC_NODATA="NO",
-        )
+            return np.full((len(bands), *block.shape), np.nan, np.float32)
+        stored, source = self._stored(bands, window), self.raster.grid.crop(window)
+        values = _reproject(stored, source, target, self.resampling)
+        if self.resampling == Resampling.average and (gaps := np.isnan(stored)).any():
+            cover = _reproject((~gaps).astype(np.float32), source, target, self.resampling)
+            values[cover < LEAST_COVER - PIXEL_TOLERANCE] = np.nan
         return values
 
+    def _method(self, name: str) -> Resampling:
+        if name == "flags":
+            return Resampling.nearest
+        if name not in ("auto", "classes", "smooth"):
+            return Resampling[name]
+        if self.fineness < FINER:
+            return Resampling.bilinear if name == "smooth" else Resampling.nearest
+        return (
+            Resampling.mode if name == "classes" or self.raster.has_classes else Resampling.average
+        )
+
+    def _pick(self, read: Callable[[Tile], NDArray], tile: Tile) -> NDArray:
+        if place := self._place:
+            return read(Tile(tile.row + place.row, tile.col + place.col, *tile.shape))
+        rows, cols = (index.ravel() for index in self.cells(tile))
+        window = Tile.around(rows, cols)
+        return read(window).take(cols - window.col, axis=-1).take(rows - window.row, axis=-2)
+
+    def _to_source(self, x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
+        if self._same_crs:
+            return x, y
+        return _transformer(self.grid.crs.srs, self.raster.grid.crs.srs).transform(x, y)
+
     def _source_window(self, target: Grid) -> Tile | None:
-        x, y = np.array(self._to_source.transform(*target.outline.exterior.xy))
+        x, y = self._to_source(*np.array(target.outline.exterior.xy))
         known = np.isfinite(x) & np.isfinite(y)
         if not known.any():
             return None
-        x, y, source = x[known], y[known], self.raster.grid
+        source = self.raster.grid
         margin = 2 * math.ceil(self.fineness) + 1
-        window = source.covering((x.min(), y.min(), x.max(), y.max())).padded(margin)
+        window = source.covering_points(x[known], y[known]).padded(margin)
         # The rim of nodata stops the warper from stretching the raster's edge outwards.
         return window.overlap(source.whole.padded(margin))
+
+
+# Neighbouring plots, and the margins of neighbouring tiles, ask for the same blocks.
+_warped = lru_cache(maxsize=32)(AlignedRaster.warp)
+
+
+def _whole(positions: NDArray) -> NDArray[np.int64]:
+    return np.floor(positions + PIXEL_TOLERANCE).astype(np.int64)
+
+
+@lru_cache
+def _transformer(source: str, target: str) -> Transformer:
+    return Transformer.from_crs(source, target, always_xy=True)
+
+
+def _reproject(
+    values: NDArray[np.float32], source: Grid, target: Grid, resampling: Resampling
+) -> NDArray[np.float32]:
+    result = np.full((len(values), target.height, target.width), np.nan, np.float32)
+    reproject(
+        values,
+        result,
+        src_transform=source.transform,
+        src_crs=source.crs,
+        src_nodata=np.nan,
+        dst_transform=target.transform,
+        dst_crs=target.crs,
+        dst_nodata=np.nan,
+        resampling=resampling,
+        UNIFIED_SRC_NODATA="NO",
+    )
+    return result

@@ -26,25 +26,38 @@ OPERATIONS: dict[Operator, Callable[..., Values]] = {
     "log": np.log,
     "exp": np.exp,
     "abs": np.abs,
+    "floor": np.floor,
+    "min": np.minimum,
+    "max": np.maximum,
+    "sin": np.sin,
+    "cos": np.cos,
+    "atan": np.arctan,
+    # Adding 0 turns -0 into 0, so that (0, 0) has one angle.
+    "atan2": lambda y, x: np.arctan2(y + 0.0, x + 0.0),
     "equal": _keeping_gaps(np.equal),
     "at_least": _keeping_gaps(np.greater_equal),
     "bitwise_and": _keeping_gaps(lambda a, b: a.astype(np.int64) & b.astype(np.int64)),
     "mask": _keeping_gaps(lambda value, keep: np.where(keep != 0, value, np.nan)),
+    "fill": lambda value, other: np.where(np.isnan(value), other, value),
 }
 # An infinity from these could turn finite again further on, as in 1 / (x / 0).
 MAY_BE_INFINITE = {"divide", "power", "log", "exp"}
 
 
-def evaluate(expression: Expression, sources: dict[Expression, Values]) -> Values:
-    """The value of `expression`, given the values of its sources."""
+def evaluate(expression: Expression, known: dict[Expression, Values]) -> Values:
+    """The value of `expression`, given those of its sources. Each step is added to `known`."""
+    if expression in known:
+        return known[expression]
     match expression:
         case Constant(value):
-            return np.asarray(value)
+            result = np.asarray(value)
         case Operation(operator, operands):
-            inputs = [evaluate(node, sources).astype(np.float64, copy=False) for node in operands]
+            inputs = [evaluate(node, known).astype(np.float64, copy=False) for node in operands]
             with np.errstate(all="ignore"):
-                result = OPERATIONS[operator](*inputs)
+                result = np.asarray(OPERATIONS[operator](*inputs))
             if operator in MAY_BE_INFINITE:
-                result = np.where(np.isinf(result), np.nan, result)
-            return np.asarray(result)
-    return sources[expression]
+                result[np.isinf(result)] = np.nan
+        case _:
+            raise TypeError(f"The local engine cannot evaluate {expression} here.")
+    known[expression] = result
+    return result

@@ -1,5 +1,6 @@
 """A raster's bands as features."""
 
+from gee_forest.features.derived import scaled_formula
 from gee_forest.features.expression import rescale
 from gee_forest.features.feature import Feature
 from gee_forest.features.sources import RasterBand
@@ -21,7 +22,6 @@ def band_features(
         factor = raster.scales[band - 1] if scale is None else scale
         shift = raster.offsets[band - 1] if offset is None else offset
         expression = rescale(RasterBand(path, band, resampling, nodata), factor, shift)
-        formula = f"band {band}" + f" * {factor:g}" * (factor != 1)
-        formula += f" {'-' if shift < 0 else '+'} {abs(shift):g}" * (shift != 0)
+        formula = scaled_formula(f"band {band}", factor, shift)
         features.append(Feature(name, expression, raster.path.name, formula))
     return features

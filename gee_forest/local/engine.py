@@ -1,20 +1,27 @@
-"""Evaluates expressions on rasters from disk, a tile at a time."""
+"""Evaluates expressions on files from disk, a tile at a time."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.features.expression import Expression
-from gee_forest.features.sources import RasterBand
+from gee_forest.features.expression import Expression, walk
+from gee_forest.features.neighbourhoods import CellMean, FineWindow, Shift, Texture, Window
+from gee_forest.features.sources import Composite, PolygonField, Position, RasterBand, Scenes
 from gee_forest.grid import Grid, Tile
-from gee_forest.local.alignment import AlignedRaster
+from gee_forest.local import neighbourhoods
+from gee_forest.local.alignment import LARGEST_BLOCK
 from gee_forest.local.arithmetic import Values, evaluate
-from gee_forest.local.raster import Raster
-from gee_forest.tiles import run_parallel
+from gee_forest.local.composites import composites, scene_values
+from gee_forest.local.files import Files
+from gee_forest.local.plan import Task, plan, same_in_every_scene
+from gee_forest.tiles import run_parallel, split
+
+# Fewer pixels than this in a block are cheaper to compute one neighbourhood at a time.
+CROWD = 4
+NEIGHBOURHOOD = 32
 
 
 class LocalEngine:
@@ -22,74 +29,172 @@ class LocalEngine:
 
     def __init__(self, grid: Grid, folder: Path) -> None:
         self.grid = grid
-        self._aligned = cache(
-            lambda path, resampling, nodata: AlignedRaster(
-                Raster(folder / path), grid, resampling, nodata
-            )
-        )
+        self.files = Files(grid, folder)
 
     def sample(
         self, expressions: Sequence[Expression], rows: NDArray[np.int64], cols: NDArray[np.int64]
     ) -> NDArray[np.float32]:
-        """Reads only the blocks that hold a pixel."""
-        sources: dict[Expression, Values] = {}
-        for raster, bands in self._sources(expressions).items():
-            values = _sample(raster, [band.band for band in bands], rows, cols)
-            sources.update(zip(bands, values, strict=True))
-        return _evaluate_all(expressions, sources, rows.shape)
+        """Reads only the pixels' neighbourhoods."""
+        return self._at_pixels(lambda tile: self.read(expressions, tile), expressions, rows, cols)
+
+    def sample_scenes(
+        self,
+        scenes: Scenes,
+        expressions: Sequence[Expression],
+        rows: NDArray[np.int64],
+        cols: NDArray[np.int64],
+    ) -> dict[str, NDArray[np.float32]]:
+        parts = same_in_every_scene(expressions)
+        fixed = dict(zip(parts, self.sample(parts, rows, cols), strict=True))
+        samples = {}
+        for scene in self.files.scenes(scenes, self.grid.whole):
+            leaves = list(scene_values(expressions, scene, Tile(0, 0, 1, 1), self.files.scene_band))
+
+            def read(tile: Tile, scene: Any = scene, leaves: list = leaves) -> NDArray[np.float32]:
+                values = scene_values(expressions, scene, tile, self.files.scene_band)
+                return _as_planes((values[leaf] for leaf in leaves), len(leaves), tile.shape)
+
+            values = fixed | dict(
+                zip(leaves, self._at_pixels(read, leaves, rows, cols), strict=True)
+            )
+            results = (evaluate(expression, values) for expression in expressions)
+            samples[scene.name] = _as_planes(results, len(expressions), rows.shape)
+        return samples
+
+    def scene_count(self, scenes: Scenes) -> int:
+        return len(self.files.scenes(scenes, self.grid.whole))
 
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
-        # Opened here, each raster is shared by the threads that read it later.
-        self._sources(expressions)
+        # Opened here, each file is shared by the threads that read it later.
+        for node in walk(expressions):
+            if isinstance(node, RasterBand):
+                self.files.aligned(node)
+            elif isinstance(node, PolygonField):
+                self.files.field(node, Tile(0, 0, 1, 1))
+            elif isinstance(node, Composite):
+                self.scene_count(node.scenes)
 
     def read(self, expressions: Sequence[Expression], tile: Tile) -> NDArray[np.float32]:
-        sources: dict[Expression, Values] = {}
-        for raster, bands in self._sources(expressions).items():
-            values = raster.read([band.band for band in bands], tile)
-            if bands == list(expressions):
-                return values
-            sources.update(zip(bands, values, strict=True))
-        return _evaluate_all(expressions, sources, tile.shape)
+        known: dict[Expression, tuple[Values, Tile]] = {}
+        result = np.empty((len(expressions), *tile.shape), np.float32)
+        planes: dict[Expression, list[int]] = {}
+        for position, expression in enumerate(expressions):
+            planes.setdefault(expression, []).append(position)
+        for task in plan(tuple(expressions)):
+            area = tile.padded(task.margin)
+            needed = area.padded(neighbourhoods.reach(task.nodes[0]))
+            inputs = {node: _crop(*known[node], needed) for node in task.inputs}
+            for node, values in zip(task.nodes, self._compute(task, inputs, area), strict=True):
+                known[node] = values, area
+                for position in planes.get(node, ()):
+                    _store(result[position], _crop(values, area, tile))
+            for node in task.spent:
+                del known[node]
+        return result
 
     def cache_bytes(self, expressions: Sequence[Expression], rows: int) -> int:
         """What GDAL must hold so that no strip is decoded twice for a row of tiles."""
-        rasters = self._sources(expressions)
+        rasters = {self.files.aligned(n) for n in walk(expressions) if isinstance(n, RasterBand)}
         return int(sum(one.raster.strip_bytes * one.fineness * rows for one in rasters))
 
-    def _sources(self, expressions: Iterable[Expression]) -> dict[AlignedRaster, list[RasterBand]]:
-        nodes = dict.fromkeys(node for one in expressions for node in one.walk())
-        sources = defaultdict(list)
-        for node in nodes:
-            if isinstance(node, RasterBand):
-                sources[self._aligned(node.path, node.resampling, node.nodata)].append(node)
-        return sources
+    def _compute(
+        self, task: Task, inputs: dict[Expression, Values], tile: Tile
+    ) -> Iterable[Values]:
+        nodes: list[Any] = task.nodes
+        match nodes[0]:
+            case RasterBand() as node:
+                return self.files.aligned(node).read([one.band for one in nodes], tile)
+            case PolygonField() as node:
+                return [self.files.field(node, tile)]
+            case Position(axis):
+                return [self.files.positions.read(axis, tile)]
+            case Composite(scenes):
+                found = self.files.scenes(scenes, tile)
+                return composites(nodes, found, tile, inputs, self.files.scene_band)
+            case FineWindow():
+                return self._fine_windows(nodes, tile)
+            case Shift() as node:
+                return [neighbourhoods.shift(node, inputs[node.input], tile)]
+            case Window() as node:
+                return neighbourhoods.windows(nodes, inputs[node.input])
+            case Texture() as node:
+                return neighbourhoods.textures(nodes, inputs[node.input])
+            case CellMean() as node:
+                return [neighbourhoods.cell_mean(node, inputs[node.input], tile, self.grid)]
+        return [evaluate(nodes[0], inputs)]
+
+    def _fine_windows(self, nodes: Sequence[FineWindow], tile: Tile) -> NDArray[np.float64]:
+        from gee_forest.local.kernels.windows import window_statistics
+
+        first, statistics = nodes[0], [node.statistic for node in nodes]
+        bands = [node for node in first.input.walk() if isinstance(node, RasterBand)]
+        source = self.files.aligned(bands[0])
+        result = np.empty((len(nodes), *tile.shape))
+        for part in split(tile, source.block_size):
+            rows, cols = np.broadcast_arrays(*source.cells(part))
+            window = Tile.around(rows, cols).padded(first.size // 2)
+            cells: dict[Expression, Values] = {
+                band: self.files.raster(band.path).read([band.band], window, band.nodata)[0]
+                for band in bands
+            }
+            result[:, *part.within(tile)] = window_statistics(
+                evaluate(first.input, cells),
+                first.size,
+                statistics,
+                round=first.round,
+                rows=rows - window.row,
+                cols=cols - window.col,
+            )
+        return result
+
+    def _at_pixels(
+        self,
+        read: Callable[[Tile], NDArray[np.float32]],
+        expressions: Sequence[Expression],
+        rows: NDArray[np.int64],
+        cols: NDArray[np.int64],
+    ) -> NDArray[np.float32]:
+        def read_group(members: NDArray[np.intp]) -> NDArray[np.float32]:
+            tile = Tile.around(rows[members], cols[members])
+            return read(tile)[:, rows[members] - tile.row, cols[members] - tile.col]
+
+        values = np.empty((len(expressions), len(rows)), np.float32)
+        if values.size:
+            self.prepare(expressions, [])
+            groups = _groups(rows, cols)
+            found = list(run_parallel(read_group, groups, "Sampling"))
+            values[:, np.concatenate(groups)] = np.concatenate(found, axis=1)
+        return values
 
 
-def _sample(
-    raster: AlignedRaster, bands: list[int], rows: NDArray[np.int64], cols: NDArray[np.int64]
-) -> NDArray[np.float32]:
-    def read_block(members: NDArray[np.intp]) -> NDArray[np.float32]:
-        top, left = int(rows[members].min()), int(cols[members].min())
-        down, across = rows[members] - top, cols[members] - left
-        tile = Tile(top, left, int(down.max()) + 1, int(across.max()) + 1)
-        return raster.read(bands, tile)[:, down, across]
+def _groups(rows: NDArray[np.int64], cols: NDArray[np.int64]) -> list[NDArray[np.intp]]:
+    """The positions of pixels that are near enough to read together."""
 
-    values = np.empty((len(bands), len(rows)), np.float32)
-    if len(rows):
-        block = rows // raster.block_size * raster.grid.width + cols // raster.block_size
-        order = np.argsort(block)
-        groups = np.split(order, np.flatnonzero(np.diff(block[order])) + 1)
-        results = run_parallel(read_block, groups, f"Sampling {raster.raster.path.name}")
-        values[:, order] = np.concatenate(list(results), axis=1)
-    return values
+    def by_square(members: NDArray[np.intp], size: int) -> list[NDArray[np.intp]]:
+        square = (rows[members] // size << 32) + cols[members] // size
+        order = np.argsort(square, kind="stable")
+        return np.split(members[order], np.flatnonzero(np.diff(square[order])) + 1)
+
+    return [
+        group
+        for block in by_square(np.arange(len(rows)), LARGEST_BLOCK)
+        for group in ([block] if len(block) >= CROWD else by_square(block, NEIGHBOURHOOD))
+    ]
 
 
-def _evaluate_all(
-    expressions: Sequence[Expression], sources: dict[Expression, Values], shape: tuple[int, ...]
-) -> NDArray[np.float32]:
-    values = np.empty((len(expressions), *shape), np.float32)
+def _crop(values: Values, area: Tile, part: Tile) -> Values:
+    return values[part.within(area)] if values.ndim else values
+
+
+def _store(plane: NDArray[np.float32], values: Values) -> None:
     with np.errstate(over="ignore"):
-        for plane, expression in zip(values, expressions, strict=True):
-            plane[...] = evaluate(expression, sources)
-    values[np.isinf(values)] = np.nan
-    return values
+        plane[...] = values
+    if values.dtype != np.float32:
+        plane[np.isinf(plane)] = np.nan
+
+
+def _as_planes(values: Iterable[Values], count: int, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    planes = np.empty((count, *shape), np.float32)
+    for plane, one in zip(planes, values, strict=True):
+        _store(plane, one)
+    return planes

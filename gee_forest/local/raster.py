@@ -2,7 +2,9 @@
 
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +18,7 @@ from rasterio.windows import Window
 from gee_forest.errors import InputError, listing
 from gee_forest.grid import Grid, Tile
 
-# What other programs write for "no data", taken as such in a band that has no nodata tag.
+# What other programs write for "no data", whatever the file's own tag says.
 USUAL_FILLS = (-9999, -32768, 65535)
 # Infinities and the extremes of float32, another usual fill, lie beyond any measurement.
 LARGEST_VALUE = 1e30
@@ -29,12 +31,16 @@ class Raster:
         self.path = path
         self._dataset = dataset = _open(path)
         self._lock = threading.Lock()
-        self.grid = Grid(CRS(dataset.crs.to_wkt()), dataset.transform, *dataset.shape)
+        self.grid = Grid(_crs(dataset.crs.to_wkt()), dataset.transform, *dataset.shape)
+        _require_on_earth(self.grid, path)
         self.scales: tuple[float, ...] = dataset.scales
         self.offsets: tuple[float, ...] = dataset.offsets
         self.has_classes = ColorInterp.palette in dataset.colorinterp
         self._nodata = dataset.nodatavals
         self._has_mask = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
+        self.dtypes: tuple[str, ...] = dataset.dtypes
+        is_plain = not self._has_mask and set(self._nodata) <= {None, 0}
+        self.holds_counts = is_plain and set(self.dtypes) == {"uint16"}
 
     @property
     def band_names(self) -> dict[int, str]:
@@ -70,53 +76,87 @@ class Raster:
         return striped * dataset.width * sum(np.dtype(kind).itemsize for kind in dataset.dtypes)
 
     def read(
-        self, bands: Sequence[int], tile: Tile, nodata: float | None = None
+        self,
+        bands: Sequence[int],
+        tile: Tile,
+        nodata: float | None = None,
+        *,
+        is_flag: bool = False,
     ) -> NDArray[np.float32]:
-        """Stored values in a tile of the raster's own grid. `nodata` is one more fill value."""
+        """Stored values in a tile of the raster's own grid. `nodata` is one more fill value.
+
+        For a flag it is the only one: a file's tag of 0 is not meant for its flags, where 0 is good.
+        """
         inside = tile.overlap(self.grid.whole)
+        if inside is None:
+            return np.full((len(bands), *tile.shape), np.nan, np.float32)
+        values = self._read_inside(bands, inside)
+        for band, plane in zip(bands, values, strict=True):
+            _blank_fills(
+                plane, [nodata] if is_flag else [nodata, self._nodata[band - 1], *USUAL_FILLS]
+            )
         if inside == tile:
-            return self._read_inside(bands, tile, nodata)
-        values = np.full((len(bands), *tile.shape), np.nan, np.float32)
-        if inside:
-            values[:, *inside.within(tile)] = self._read_inside(bands, inside, nodata)
-        return values
+            return values
+        framed = np.full((len(bands), *tile.shape), np.nan, np.float32)
+        framed[:, *inside.within(tile)] = values
+        return framed
 
-    def close(self) -> None:
-        self._dataset.close()
+    def read_counts(self, band: int, tile: Tile) -> NDArray[np.uint16]:
+        """Stored values, and 0 beyond the edge, of a raster that `holds_counts`."""
+        counts = np.zeros(tile.shape, np.uint16)
+        if inside := tile.overlap(self.grid.whole):
+            with self._reading(inside) as window:
+                self._dataset.read(band, window=window, out=counts[inside.within(tile)])
+        return counts
 
-    def _read_inside(
-        self, bands: Sequence[int], tile: Tile, nodata: float | None
-    ) -> NDArray[np.float32]:
-        window = Window(tile.col, tile.row, tile.width, tile.height)
-        dataset = self._dataset
+    @contextmanager
+    def _reading(self, tile: Tile) -> Iterator[Window]:
         try:
             with self._lock:
-                # One call is much faster, but rasterio allows it for one data type only.
-                groups = [bands] if len(set(dataset.dtypes)) == 1 else [[band] for band in bands]
-                parts = [dataset.read(list(g), window=window, out_dtype="float32") for g in groups]
-                valid = dataset.read_masks(bands[0], window=window) if self._has_mask else None
+                yield Window(tile.col, tile.row, tile.width, tile.height)
         except RasterioIOError as error:
             raise InputError(
                 f"{self.path.name} is damaged or incomplete ({error.__cause__ or error}). "
                 "Copy or download it again."
             ) from error
+
+    def _read_inside(self, bands: Sequence[int], tile: Tile) -> NDArray[np.float32]:
+        dataset = self._dataset
+        # One call is much faster, but rasterio allows it for one data type only.
+        groups = [bands] if len(set(self.dtypes)) == 1 else [[band] for band in bands]
+        with self._reading(tile) as window:
+            parts = [dataset.read(list(g), window=window, out_dtype="float32") for g in groups]
+            valid = dataset.read_masks(bands[0], window=window) if self._has_mask else None
         values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        for band, plane in zip(bands, values, strict=True):
-            _blank_fills(plane, self._nodata[band - 1], nodata)
         if valid is not None:
             values[:, valid == 0] = np.nan
         return values
 
 
-def _blank_fills(plane: NDArray[np.float32], tagged: float | None, given: float | None) -> None:
-    stated = [fill for fill in (tagged, given) if fill is not None]
+def _blank_fills(plane: NDArray[np.float32], fills: Sequence[float | None]) -> None:
     # The range is quick to find, and spares most tiles every other pass.
     low, high = float(np.fmin.reduce(plane, axis=None)), float(np.fmax.reduce(plane, axis=None))
     if max(-low, high) > LARGEST_VALUE:
         plane[np.abs(plane) > LARGEST_VALUE] = np.nan
-    for fill in stated or USUAL_FILLS:
-        if abs(fill) <= LARGEST_VALUE and low <= np.float32(fill) <= high:
+    for fill in fills:
+        if fill is not None and abs(fill) <= LARGEST_VALUE and low <= np.float32(fill) <= high:
             plane[plane == np.float32(fill)] = np.nan
+
+
+# The files of a scene folder share a few CRSs, and parsing one takes a while.
+_crs = lru_cache(CRS)
+
+
+def _require_on_earth(grid: Grid, path: Path) -> None:
+    if not (grid.crs.is_projected or grid.crs.is_geographic):
+        raise InputError(f"{path.name} is in a local CRS, {grid.crs.name}. Assign its real one.")
+    if grid.crs.is_geographic:
+        west, south, east, north = np.abs(grid.bounds) - abs(grid.transform.a)
+        if max(south, north) > 90 or max(west, east) > 180:
+            raise InputError(
+                f"{path.name} is in degrees but reaches beyond latitude 90 or longitude 180. "
+                "Assign its real CRS or, if it runs from 0 to 360, reproject it with gdalwarp."
+            )
 
 
 def _open(path: Path) -> rasterio.DatasetReader:

@@ -6,29 +6,20 @@ from collections.abc import Sequence
 import numpy as np
 import shapely
 from affine import Affine
-from pyproj import CRS, Transformer
+from pyproj import CRS
 
 from gee_forest.errors import InputError, listing
-from gee_forest.grid import Grid
+from gee_forest.grid import Grid, to_crs
 from gee_forest.local.raster import Raster
 
 MAX_PIXELS = 20_000_000_000
 SOUTHERN_FALSE_NORTHING_M = 10_000_000
 
 
-def to_crs(shape: shapely.Geometry, source: CRS, target: CRS) -> shapely.Geometry:
-    """An outline in another CRS, with vertices added so that its edges bend as they should."""
-    if source.equals(target, ignore_axis_order=True):
-        return shape
-    dense = shapely.segmentize(shape, shape.length / 128) if shape.length else shape
-    transformer = Transformer.from_crs(source, target, always_xy=True)
-    return shapely.transform(dense, transformer.transform, interleaved=False)
-
-
-def finest_grid(rasters: Sequence[Raster]) -> Grid:
+def finest(grids: Sequence[Grid]) -> Grid:
     """The grid with the smallest pixels. Of those within 1 % of it, the first."""
-    sizes = [raster.grid.pixel_size_m for raster in rasters]
-    return next(r.grid for r, size in zip(rasters, sizes, strict=True) if size <= 1.01 * min(sizes))
+    least_m = min(grid.pixel_size_m for grid in grids)
+    return next(grid for grid in grids if grid.pixel_size_m <= 1.01 * least_m)
 
 
 def lattice(crs: CRS, resolution: float, edge: tuple[float, float] = (0, 0)) -> Grid:
@@ -92,12 +83,12 @@ def common_extent(
     return to_crs(extent, extent_crs, crs)
 
 
-def crop_to(pixels: Grid, extent: shapely.Geometry) -> Grid:
+def crop_to(pixels: Grid, extent: shapely.Geometry, *, is_mapped: bool = True) -> Grid:
     """The part of the endless lattice of `pixels` that holds `extent`."""
     if not np.isfinite(extent.bounds).all():
         raise InputError(f"The study's area lies beyond what {pixels.crs.name} can show.")
-    grid = pixels.crop(pixels.covering(extent.bounds))
-    if grid.height * grid.width > MAX_PIXELS:
+    grid = pixels.crop(pixels.covering_points(*shapely.get_coordinates(extent).T))
+    if is_mapped and grid.height * grid.width > MAX_PIXELS:
         raise InputError(
             f"The grid would have {grid.width:,} x {grid.height:,} pixels; the limit is "
             f"{MAX_PIXELS:,}. Check the region, or set a coarser [grid] resolution."

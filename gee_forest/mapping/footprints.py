@@ -48,6 +48,19 @@ class Footprints:
         total = np.bincount(plots, weights * values[known], self.plot_count)
         return (total / np.where(cover >= LEAST_COVER - 1e-9, cover, np.nan)).astype(np.float32)
 
+    def mode(self, codes: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The code that covers most of each plot, or NaN where too few are known."""
+        known = ~np.isnan(codes)
+        classes, positions = np.unique(codes[known], return_inverse=True)
+        if not known.any():
+            return self.mean(codes)
+        pairs, pair = np.unique(self.plots[known] * len(classes) + positions, return_inverse=True)
+        # Written in order of rising share, so the largest share of each plot is written last.
+        pairs = pairs[np.argsort(np.bincount(pair, self.weights[known]), kind="stable")]
+        result = np.empty(self.plot_count, np.float32)
+        result[pairs // len(classes)] = classes[pairs % len(classes)]
+        return np.where(np.isnan(self.mean(codes)), np.float32("nan"), result)
+
 
 def _under_polygon(plot: int, polygon: shapely.Geometry) -> NDArray[np.float64]:
     step = max(1, math.ceil(math.sqrt(polygon.area / MAX_PIXELS_PER_PLOT)))

@@ -7,17 +7,22 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
+from affine import Affine
 from numpy.typing import NDArray
 
 from gee_forest.errors import InputError, listing
 from gee_forest.features.feature import Feature
+from gee_forest.features.sources import RasterBand
+from gee_forest.files import set_sidecars_aside
 from gee_forest.frozen.model import FrozenModel, load_model
+from gee_forest.grid import Grid
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.raster import Raster
 from gee_forest.mapping.cog import is_own_map
-from gee_forest.mapping.extent import common_extent, crop_to, finest_grid
+from gee_forest.mapping.extent import common_extent, crop_to, finest
 from gee_forest.mapping.maps import Coverage, write_map
+from gee_forest.mapping.saved_recipe import SAME_SIZE, recomputed
 from gee_forest.mapping.stack import Stack
 from gee_forest.mapping.units import require_same_units
 
@@ -66,10 +71,10 @@ def _predict_rasters(
     if output.exists() and not overwrite and not is_own_map(output, command="predict"):
         raise _occupied(output)
     rasters = [Raster(path) for path in dict.fromkeys(paths)]
-    bands = [(one, band) for one in rasters for band in band_features(one, str(one.path))]
-    sources, features = zip(*_match(model.features, bands), strict=True)
-    used = [raster for raster in rasters if raster in sources]
-    pixels = finest_grid(used)
+    features = _features(model, rasters)
+    read = {n.path for one in features for n in one.expression.walk() if isinstance(n, RasterBand)}
+    used = [raster for raster in rasters if str(raster.path) in read]
+    pixels = _pixels([raster.grid for raster in used], model.recipe.get("pixel_size_m"))
     grid = crop_to(pixels, common_extent(used, pixels.crs))
 
     def check(glimpse: NDArray[np.float32]) -> None:
@@ -77,25 +82,36 @@ def _predict_rasters(
             require_same_units(name, values, model.training, UNITS_REMEDY)
 
     stack = Stack(features, LocalEngine(grid, Path()))
-    return write_map(model, stack, output, command="predict", check=check)
+    coverage = write_map(model, stack, output, command="predict", check=check)
+    set_sidecars_aside(output)
+    return coverage
 
 
-def _match(
-    names: Sequence[str], bands: list[tuple[Raster, Feature]]
-) -> list[tuple[Raster, Feature]]:
-    """The band of each feature. A band also answers to its name with its file's name before it."""
-    matches, lacking = [], []
-    for name in names:
-        found = [(raster, band) for raster, band in bands if band.name == name] or [
-            (raster, band)
-            for raster, band in bands
-            if name.casefold()
-            in (band.name.casefold(), f"{raster.path.stem}_{band.name}".casefold())
-        ]
+def _pixels(grids: list[Grid], learned_m: float | None) -> Grid:
+    """The input's pixels of the size that the model learned from, or else new ones of that size."""
+    best = finest(grids)
+    if not learned_m:
+        return best
+    alike = [grid for grid in grids if 1 / SAME_SIZE < grid.pixel_size_m / learned_m < SAME_SIZE]
+    if alike:
+        return alike[0]
+    t, factor = best.transform, round(learned_m / best.pixel_size_m, 3)
+    logger.warning("The map has pixels of %.4g m, as the model was trained on those.", learned_m)
+    transform = Affine(t.a * factor, t.b * factor, t.c, t.d * factor, t.e * factor, t.f)
+    return replace(best, transform=transform)
+
+
+def _features(model: FrozenModel, rasters: list[Raster]) -> list[Feature]:
+    """Each feature made by the model's recipe if the rasters allow, or else read by its name."""
+    made = recomputed(model.recipe, rasters)
+    bands = [(one, band) for one in rasters for band in band_features(one, str(one.path))]
+    features, lacking = [], []
+    for name in model.features:
+        found = [Feature(name, made[name], "", "")] if name in made else _called(name, bands)
         if len(found) > 1:
-            files = listing(raster.path.name for raster, _ in found)
+            files = listing(band.source for band in found)
             raise InputError(f"Several bands are called {name} (in {files}). Give only one.")
-        matches += found
+        features += found
         lacking += [] if found else [name]
     if lacking:
         raise InputError(
@@ -103,7 +119,16 @@ def _match(
             f"{listing(band.name for _, band in bands)}. Bands are matched by their description, "
             "or by the file's name where they have none."
         )
-    return matches
+    return features
+
+
+def _called(name: str, bands: list[tuple[Raster, Feature]]) -> list[Feature]:
+    """A band also answers in another letter case, and with its file's name before its own."""
+    return [band for _, band in bands if band.name == name] or [
+        band
+        for raster, band in bands
+        if name.casefold() in (band.name.casefold(), f"{raster.path.stem}_{band.name}".casefold())
+    ]
 
 
 def _predict_table(model: FrozenModel, path: Path, output: Path, overwrite: bool) -> Coverage:
@@ -116,10 +141,11 @@ def _predict_table(model: FrozenModel, path: Path, output: Path, overwrite: bool
         logger.warning(note)
     if COLUMN in map(str.casefold, table.columns):
         raise InputError(f"{path.name} already has a column '{COLUMN}'. Rename or remove it.")
-    columns = {name: table.numbers(name) for name in model.features}
-    for name, values in columns.items():
+    factors = {name: table.text(name) for name in model.features if name in model.categories}
+    numbers = {name: table.numbers(name) for name in model.features if name not in factors}
+    for name, values in numbers.items():
         require_same_units(name, values, model.training, UNITS_REMEDY)
-    predictions = model.predict(columns)
+    predictions = model.predict(factors | numbers)
     frame = table.to_frame().assign(**{COLUMN: predictions})
     if output.exists() and not overwrite:
         raise _occupied(output)

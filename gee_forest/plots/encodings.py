@@ -12,7 +12,7 @@ ADVICE = 'Name its encoding, as in encoding = "gbk", or save it as UTF-8.'
 
 
 def detect_encoding(content: bytes, path: Path) -> str:
-    found = chardet.detect(content, include_encodings=USUAL_ENCODINGS, max_bytes=len(content))
+    found = chardet.detect(content, include_encodings=USUAL_ENCODINGS, max_bytes=len(content) + 1)
     if found["encoding"] is None:
         raise InputError(f"{path.name} is not text in a usual encoding. {ADVICE}")
     return found["encoding"]

@@ -27,7 +27,7 @@ _UNTRUSTED_CODE_PAGES = (b"\x00", b"\x57")
 
 
 def read_polygons(path: Path | str, *, layer: str | None = None) -> GeoSeries:
-    """The valid, flat polygons of a region or a mask, with their CRS."""
+    """The valid, flat polygons of a region or a mask, with their CRS, indexed by row."""
     path = Path(path)
     require_file(path)
     if path.suffix.lower() not in LAYER_SUFFIXES:
@@ -35,10 +35,11 @@ def read_polygons(path: Path | str, *, layer: str | None = None) -> GeoSeries:
     with _gdal_errors(path):
         layers = _describe_layers(path, layer)
         scores = {name: (_may_hold_polygons(info),) for name, info in layers.items()}
-        geometry = _read(path, choose_best(scores, "layer", path), columns=[])[1]
+        layer = choose_best(scores, "layer", path)
+        geometry = _read(path, layer, columns=[])[1]
     if geometry is not None:
         require_possible(geometry, lambda row: f"{path.name}, feature {row + 1}")
-        geometry = valid_polygons(geometry).dropna().reset_index(drop=True)
+        geometry = valid_polygons(geometry).dropna()
     if geometry is None or geometry.empty:
         raise InputError(f"{path.name} has no polygons. Give areas, not points or lines.")
     if geometry.crs is None:
@@ -46,6 +47,7 @@ def read_polygons(path: Path | str, *, layer: str | None = None) -> GeoSeries:
             f"{path.name} has no CRS. Assign it in a GIS and save the layer again; "
             "a shapefile keeps its CRS in the .prj file beside it."
         )
+    geometry.attrs["layer"] = layer
     return geometry
 
 

@@ -12,7 +12,8 @@ import pandas as pd
 
 from gee_forest.errors import InputError, listing
 from gee_forest.plots import status
-from gee_forest.plots.cells import is_missing, is_word, looks_numeric, name_key
+from gee_forest.plots.attributes import holds_labels, read_categories, read_labels
+from gee_forest.plots.choice import matching_names
 from gee_forest.plots.columns import select_predictors
 from gee_forest.plots.coordinates import coordinate_columns, parse_crs, read_geometry
 from gee_forest.plots.dates import read_dates
@@ -54,6 +55,7 @@ def read_plots(
     y: str | None = None,
     crs: str | int | None = None,
     predictors: Sequence[str] = (),
+    categories: Sequence[str] = (),
     cluster: str | None = None,
     stratum: str | None = None,
     weight: str | None = None,
@@ -82,11 +84,11 @@ def read_plots(
         ids=table.text(id) if id else pd.Series(range(1, len(table) + 1), name="id").astype(str),
         target=_target(table, target),
         dates=read_dates(table, date, date_order) if date else None,
-        cluster=_labels(table, cluster) if cluster else None,
-        stratum=_labels(table, stratum) if stratum else None,
+        cluster=read_labels(table, cluster) if cluster else None,
+        stratum=read_labels(table, stratum) if stratum else None,
         weight=_numbers(table, weight) if weight else None,
-        by={table.find(name): _labels(table, name) for name in by},
-        predictors=_predictors(table, predictors, target, [*taken, *(pair or ())]),
+        by={table.find(name): read_labels(table, name) for name in by},
+        predictors=_predictors(table, predictors, categories, target, [*taken, *(pair or ())]),
         geometry=_geometry(table, pair, known_crs, need_location, notes),
         status=pd.Series(status.OK, index=range(len(table)), name="status"),
     )
@@ -106,43 +108,29 @@ def _numbers(table: Table, name: str) -> pd.Series:
 
 
 def _target(table: Table, name: str) -> pd.Series:
-    cells = table.column(name)
-    if not any(map(looks_numeric, cells)):
-        labels = table.text(name)[list(map(is_word, cells))]
-        # "12 m3" is a mistyped number, which gets the message for those.
-        if not labels.empty and not labels.str.match(r"[<>~]?\d").all():
-            raise InputError(
-                f"The target '{labels.name}' holds text ({listing(labels.unique(), 4)}), and "
-                "class maps are not available in this version. Set target to a column of numbers."
-            )
+    if holds_labels(table, name):
+        labels = table.text(name)
+        raise InputError(
+            f"The target '{labels.name}' holds text ({listing(filter(None, labels.unique()), 4)}), "
+            "and class maps are not available in this version. Set target to a column of numbers."
+        )
     return _numbers(table, name)
 
 
-def _labels(table: Table, name: str) -> pd.Series:
-    """Names of groups, with "" for a missing one."""
-    labels = table.text(name)
-    distinct = labels.drop_duplicates()
-    # Among names, "NA" may be one more; among numbers it is a gap.
-    if any(map(looks_numeric, distinct)) and not any(map(is_word, distinct)):
-        gaps = [label for label in distinct if is_missing(label) or label == "-9999"]
-        labels = labels.mask(labels.isin(gaps), "")
-    spellings: dict[str, str] = {}
-    for row, label in labels.drop_duplicates().items():
-        first = spellings.setdefault(name_key(label).removesuffix(".0").rstrip("."), label)
-        if first and first != label:
-            raise table.fault(name)(
-                row, f"is nearly '{first}'. Spell them alike, or tell the two groups apart clearly."
-            )
-    return labels
-
-
 def _predictors(
-    table: Table, entries: Sequence[str], target: str, taken: list[str]
+    table: Table, entries: Sequence[str], categories: Sequence[str], target: str, taken: list[str]
 ) -> pd.DataFrame:
-    names = select_predictors(table, entries, taken)
+    """Numbers, and labels for the `categories` and for columns of words that are named outright."""
+    factors = [table.find(name) for name in categories]
+    names = select_predictors(table, [*entries, *factors], taken)
+    outright = {name for entry in entries for name in matching_names(entry, table.columns)}
+    factors += [name for name in outright if holds_labels(table, name)]
     if table.find(target) in names:
         raise InputError(f"The target '{target}' cannot predict itself. Remove it from predictors.")
-    return pd.DataFrame({name: _numbers(table, name) for name in names}, index=range(len(table)))
+    columns = {
+        name: (read_categories if name in factors else _numbers)(table, name) for name in names
+    }
+    return pd.DataFrame(columns, index=range(len(table)))
 
 
 def _geometry(

@@ -14,7 +14,7 @@ import shapely
 from pyproj import CRS
 
 from gee_forest.errors import InputError
-from gee_forest.mapping.extent import to_crs
+from gee_forest.grid import to_crs
 from gee_forest.metrics import regression_scores
 from gee_forest.plots.output import write_csv
 from gee_forest.study.steps import MAP

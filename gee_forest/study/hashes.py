@@ -1,18 +1,19 @@
 """Fingerprints of file contents."""
 
 import hashlib
+import time
 from pathlib import Path
 
 from gee_forest.errors import InputError
 from gee_forest.files import read_json, write_json
 
-# Smaller files are quick to read, and may be rewritten within one tick of the file clock.
-REMEMBERED_FROM_BYTES = 16 << 20
+# A file younger than this may be rewritten within one tick of the file system's clock.
+SETTLED_NS = 2_000_000_000
 SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 
 
 class FileHashes:
-    """SHA-256 of files. A large file is read again only when its size, times or inode change."""
+    """SHA-256 of files. A file is read again only when its size, times or inode change."""
 
     def __init__(self, memory: Path) -> None:
         self._memory = memory
@@ -23,13 +24,14 @@ class FileHashes:
 
     def __call__(self, path: Path) -> str:
         status = path.stat()
+        is_settled = time.time_ns() - status.st_ctime_ns > SETTLED_NS
         stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
         known = self._known.get(str(path))
         if known and known["stamp"] == stamp:
             return known["sha256"]
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        if status.st_size >= REMEMBERED_FROM_BYTES:
+        if is_settled:
             self._known[str(path)] = {"stamp": stamp, "sha256": digest}
         return digest
 

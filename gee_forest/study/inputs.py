@@ -1,98 +1,92 @@
 """What a study's settings point to, each read once and only when a step asks for it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import shapely
 from geopandas import GeoSeries
-from pyproj import CRS
-from pyproj.exceptions import CRSError
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.engine import EarthEngine
 from gee_forest.errors import InputError
+from gee_forest.features.calibration import Calibration, Samples
+from gee_forest.features.engine import Engine
+from gee_forest.features.expression import Expression
 from gee_forest.features.feature import Feature
-from gee_forest.features.sensors import SENSORS
+from gee_forest.features.sources import Scenes, engines_of
 from gee_forest.grid import Grid
 from gee_forest.local.engine import LocalEngine
-from gee_forest.local.raster import Raster
-from gee_forest.mapping import extent
-from gee_forest.mapping.land import Land, PolygonLand, RasterLand
+from gee_forest.mapping.calibration_sample import calibration_pixels
+from gee_forest.mapping.land import Land, PolygonLand
+from gee_forest.mapping.saved_recipe import saved_recipe
 from gee_forest.mapping.stack import Stack
-from gee_forest.plots.layers import read_polygons
 from gee_forest.plots.plots import Plots, read_plots
+from gee_forest.study.imagery import scenes_of
+from gee_forest.study.layout import Layout
+from gee_forest.study.masks import mask_land
 from gee_forest.study.settings import Settings
-from gee_forest.study.sources import study_features
+from gee_forest.study.sources import dem_band, raster_bands, study_features
+from gee_forest.study.years import map_shift
 
 
 class Inputs:
     def __init__(self, settings: Settings, folder: Path, cache: Path) -> None:
         self.settings, self.folder, self.cache = settings, folder, cache
+        self.layout = Layout(settings, folder, lambda: self.plots)
 
     @property
     def title(self) -> str:
         plots = self.settings.plots
         return self.settings.title or f"{plots.target} from {plots.path.name}"
 
+    @property
+    def grid(self) -> Grid:
+        return self.layout.grid
+
+    @property
+    def region(self) -> GeoSeries | None:
+        return self.layout.region
+
     @cached_property
     def plots(self) -> Plots:
         plots, design = self.settings.plots, self.settings.design
         return read_plots(
             self.folder / plots.path,
-            **plots.model_dump(exclude={"path", "unit", "task"}),
+            **plots.model_dump(exclude={"path", "unit", "task", "radius_m", "side_m"}),
             **design.model_dump(exclude={"kind"}),
             by=self.settings.validation.by,
-            need_location=not plots.predictors or (self.settings.has_sources and bool(plots.x)),
+            need_location=self.settings.has_sources
+            and bool(plots.x or not plots.predictors + plots.categories),
         )
 
     @cached_property
-    def rasters(self) -> dict[Path, Raster]:
-        paths = [path for group in self.settings.rasters for path in group.path]
-        return {path: Raster(self.folder / path) for path in paths}
-
-    @cached_property
     def features(self) -> tuple[Feature, ...]:
-        return study_features(self.settings, self.rasters)
+        """The features as defined, before calibration."""
+        return study_features(self)
 
     @cached_property
-    def region(self) -> GeoSeries | None:
-        region = self.settings.region
-        return read_polygons(self.folder / region.path, layer=region.layer) if region.path else None
-
-    @cached_property
-    def grid(self) -> Grid:
-        pixels, rasters = self._pixels(), list(self.rasters.values())
+    def region_lands(self) -> list[Land]:
+        """The region or else, where it is not the whole grid, the land that the imagery covers."""
         if self.region is not None:
-            area = shapely.box(*self.region.to_crs(pixels.crs).total_bounds)
-        elif rasters:
-            area = extent.common_extent(rasters, pixels.crs)
-        else:
-            around = shapely.box(*self._whereabouts.to_crs(pixels.crs).total_bounds)
-            area = around.buffer(abs(pixels.transform.a))
-        if rasters and self.region is not None:
-            area = extent.common_extent(rasters, pixels.crs, within=area)
-        return extent.crop_to(pixels, area)
+            return [PolygonLand(self.region, self.grid)]
+        area, grid = self.layout.area, self.grid
+        if not self.settings.makes_map or area.covers(grid.crop(grid.whole.padded(-1)).outline):
+            return []
+        return [PolygonLand(GeoSeries([area], crs=grid.crs), grid)]
 
     @cached_property
-    def region_land(self) -> Land | None:
-        return None if self.region is None else PolygonLand(self.region, self.grid)
-
-    @cached_property
-    def mask_land(self) -> Land | None:
-        region = self.settings.region
-        if not region.mask_file:
-            return None
-        path = self.folder / region.mask_file
-        if region.mask_is_raster:
-            return RasterLand(path, self.grid, region.mask_values)
-        return PolygonLand(read_polygons(path, layer=region.mask_layer), self.grid)
+    def mask_lands(self) -> list[Land]:
+        return [mask_land(mask, self) for mask in self.settings.region.masks]
 
     @property
     def lands(self) -> list[Land]:
-        return [land for land in (self.region_land, self.mask_land) if land]
+        return self.region_lands + self.mask_lands
+
+    @cached_property
+    def local(self) -> LocalEngine:
+        return LocalEngine(self.grid, self.folder)
 
     @cached_property
     def earth_engine(self) -> EarthEngine:
@@ -101,50 +95,62 @@ class Inputs:
             options["key_file"] = self.folder / options["key_file"]
         return EarthEngine(self.grid, Connection(**options), self.cache)
 
+    @cached_property
+    def calibration(self) -> Calibration:
+        return Calibration(self._calibration_sample, self._scene_calibration_sample)
+
+    def stack(self, features: Sequence[Feature], years_later: int = 0) -> Stack:
+        """The features, calibrated, with their seasons moved by some years."""
+        expressions = self.calibration.resolve((one.expression for one in features), years_later)
+        ready = [replace(one, expression=e) for one, e in zip(features, expressions, strict=True)]
+        remote = self.earth_engine if any(one.is_remote for one in ready) else None
+        return Stack(ready, self.local, remote)
+
     def map_stack(self, names: Sequence[str], sampled: Mapping[str, Any]) -> Stack:
         """The named features as the map sees them, given the facts of the sample step."""
-        features = {feature.name: feature for feature in self.features}
-        return self.stack([features[name] for name in names])
+        self.calibration.constants |= sampled["constants"]
+        features, shift = {one.name: one for one in self.features}, map_shift(self.settings)
+        if shift and 0 in (counts := self.scene_counts(shift)).values():
+            period = min(counts, key=counts.__getitem__)
+            raise InputError(f"There is no scene of {period}. Choose another [output] year.")
+        return self.stack([features[name] for name in names], shift)
+
+    def scene_counts(self, years_later: int) -> dict[str, int]:
+        counts = {}
+        for imagery in self.settings.imagery:
+            scenes = scenes_of(imagery).moved(years_later)
+            period = f"{imagery.sensor}, {scenes.start} to {scenes.end}"
+            counts[period] = self._engine_of(scenes).scene_count(scenes)
+        return counts
 
     def recipe(self, names: Sequence[str], sampled: Mapping[str, Any]) -> dict[str, Any]:
         """What a model file keeps of the named features."""
-        return {"features": [one for one in sampled["features"] if one["name"] in names]}
+        described = [one for one in sampled["features"] if one["name"] in names]
+        if not self.settings.has_sources:
+            return {"features": described}
+        bands = [
+            (band, entry.model_dump(include={"scale", "offset"}))
+            for entry in self.settings.rasters
+            for band in raster_bands(entry, self)
+        ]
+        if dem := self.settings.terrain and dem_band(self.settings.terrain, self):
+            bands.append((dem, {}))
+        expressions = {one.name: one.expression for one in self.features if one.name in names}
+        return saved_recipe(described, expressions, sampled["constants"], bands, self.local)
 
-    def stack(self, features: Sequence[Feature]) -> Stack:
-        remote = self.earth_engine if self.settings.imagery else None
-        return Stack(features, LocalEngine(self.grid, self.folder), remote)
+    @cached_property
+    def _calibration_pixels(self) -> tuple[Any, Any]:
+        return calibration_pixels(self.grid, self.region_lands, self.mask_lands)
 
-    @property
-    def _whereabouts(self) -> GeoSeries:
-        """Something that says where on Earth the study is."""
-        if self.region is not None:
-            return self.region
-        if rasters := list(self.rasters.values()):
-            crs = extent.finest_grid(rasters).crs
-            return GeoSeries([extent.common_extent(rasters, crs)], crs=crs)
-        if self.plots.geometry is None or self.plots.geometry.isna().all():
-            raise InputError("Imagery needs plots with coordinates, or a [region].")
-        return self.plots.geometry.dropna()
+    def _engine_of(self, scenes: Scenes) -> Engine:
+        return self.local if scenes.folder else self.earth_engine
 
-    def _pixels(self) -> Grid:
-        """The lattice of the grid: the user's, the finest sensor's, or the finest raster's."""
-        wanted = self.settings.grid
-        if wanted.like:
-            default = Raster(self.folder / wanted.like).grid
-        elif not self.settings.imagery:
-            default = extent.finest_grid(list(self.rasters.values()))
-        else:
-            names = [imagery.sensor for imagery in self.settings.imagery]
-            sensor = min((SENSORS[name] for name in names), key=lambda one: one.resolution_m)
-            lon, lat = np.array(self._whereabouts.to_crs(4326).bounds).reshape(-1, 2).T
-            default = extent.sensor_lattice(
-                extent.utm_zone(lon, lat), sensor.resolution_m, sensor.edge_m
-            )
-        return extent.adjusted(default, _crs(wanted.crs) if wanted.crs else None, wanted.resolution)
+    def _calibration_sample(self, expressions: Sequence[Expression]) -> Samples:
+        is_remote = "earthengine" in engines_of(expressions[0])
+        engine = self.earth_engine if is_remote else self.local
+        return engine.sample(expressions, *self._calibration_pixels)
 
-
-def _crs(text: str) -> CRS:
-    try:
-        return CRS(text)
-    except CRSError as error:
-        raise InputError(f"[grid] crs '{text}' is not known. Write it like EPSG:32650.") from error
+    def _scene_calibration_sample(
+        self, scenes: Scenes, expressions: Sequence[Expression]
+    ) -> Mapping[str, Samples]:
+        return self._engine_of(scenes).sample_scenes(scenes, expressions, *self._calibration_pixels)

@@ -4,6 +4,7 @@ A step writes into a hidden folder of its own. Its files move into the results f
 together with those of the other steps that ran, so old and new results are never mixed.
 """
 
+import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from gee_forest.errors import GeeForestError, InputError
-from gee_forest.files import read_json, write_json
+from gee_forest.files import read_json, set_sidecars_aside, write_json
 from gee_forest.study.hashes import FileHashes
 
 FORMAT = 1
@@ -47,6 +48,8 @@ class Outcome:
 
 class ResultsFolder:
     def __init__(self, path: Path, study: Path) -> None:
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is a file. Name another [output] folder.")
         self.path, self.study = path, study
         self.cache = path / ".cache"
         self.hashes = FileHashes(self.cache / "hashes.json")
@@ -107,7 +110,7 @@ class ResultsFolder:
         self.records = {step: records[step] for step in keys if step in records}
         steps = {step: asdict(record) for step, record in self.records.items()}
         # The ledger goes first, so that no file of ours is ever taken for someone else's.
-        ledger = {"format": FORMAT, "study": self.study.name, **about, "steps": steps}
+        ledger = {"format": FORMAT, "study": self._owner(), **about, "steps": steps}
         write_json(self.path / LEDGER, ledger)
         for step, outcome in new.items():
             for name in outcome.record.files:
@@ -115,9 +118,15 @@ class ResultsFolder:
             outcomes[step] = replace(outcome, folder=self.path)
         return notes
 
+    def _owner(self) -> str:
+        """The study file as seen from here, which stays true when both move together."""
+        study, here = self.study.resolve(), self.path.resolve()
+        return Path(os.path.relpath(study, here) if study.drive == here.drive else study).as_posix()
+
     def _retire(self, record: Record, *, is_replaced: bool) -> Iterator[str]:
         for name, digest in record.files.items():
             path = self.path / name
+            set_sidecars_aside(path)
             if not path.exists():
                 continue
             if self.hashes(path) != digest:
@@ -141,7 +150,7 @@ class ResultsFolder:
             return {}
         try:
             ledger = read_json(self.path / LEDGER)
-            version, owner = int(ledger["format"]), self.study.with_name(ledger["study"])
+            version, owner = int(ledger["format"]), self.path.resolve() / ledger["study"]
             steps = ledger["steps"] if version <= FORMAT else {}
             records = {step: Record(**content) for step, content in steps.items()}
         except (ValueError, KeyError, TypeError, AttributeError) as error:
@@ -152,8 +161,8 @@ class ResultsFolder:
             raise self._foreign(LEDGER)
         if owner.exists() and not owner.samefile(self.study):
             raise InputError(
-                f"{self.path} holds the results of {owner.name}. Give {self.study.name} a folder "
-                f'of its own by adding:\n[output]\nfolder = "results-{self.study.stem}"'
+                f"{self.path} holds the results of {owner.resolve()}. Give this study a folder "
+                f'of its own, as in:\n[output]\nfolder = "results-{self.study.stem}"'
             )
         return records
 

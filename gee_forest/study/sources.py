@@ -1,46 +1,90 @@
-"""From [[imagery]] and [[rasters]] to features."""
+"""From a study's sections to its features."""
 
+from __future__ import annotations
+
+import math
 from dataclasses import replace
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from gee_forest.errors import InputError
+import numpy as np
+import shapely
+
+from gee_forest.errors import InputError, suggestion
+from gee_forest.features import derived
+from gee_forest.features.expression import Constant, Operation, rescale
 from gee_forest.features.feature import Feature
-from gee_forest.features.recipe import Source, combine, spectral_features
+from gee_forest.features.products import ELEVATION_MODELS, PRODUCTS
+from gee_forest.features.recipe import Recipe, Source
 from gee_forest.features.sensors import SENSORS
+from gee_forest.features.sources import AssetBand, PolygonField, RasterBand, engines_of
+from gee_forest.features.spectral import Spectrum
+from gee_forest.features.terrain import Terrain
+from gee_forest.local.alignment import FINER
 from gee_forest.local.bands import band_features
-from gee_forest.local.raster import Raster
-from gee_forest.study.settings import Settings
-from gee_forest.study.settings.sources import ImagerySettings, RasterSettings
+from gee_forest.local.polygons import in_pixels
+from gee_forest.plots.attributes import PolygonLayer, holds_labels, read_categories
+from gee_forest.study.imagery import imagery_source, spectral_source
+from gee_forest.study.settings.derived import MAX_WINDOW, WindowSettings
+from gee_forest.study.settings.sources import (
+    AssetSettings,
+    PolygonSettings,
+    RasterSettings,
+    TerrainSettings,
+)
+
+if TYPE_CHECKING:
+    from gee_forest.study.inputs import Inputs
+
+FOOT_M = 0.3048
 
 
-def study_features(settings: Settings, rasters: dict[Path, Raster]) -> tuple[Feature, ...]:
-    return combine(
-        [_imagery(imagery) for imagery in settings.imagery]
-        + [_rasters(group, rasters) for group in settings.rasters]
-    )
-
-
-def _imagery(settings: ImagerySettings) -> Source:
-    sensor = SENSORS[settings.sensor]
-    title = f"{sensor.title}, {settings.start} to {settings.end}"
-    formula = f"{settings.composite} of clear reflectance"
-    composites = sensor.reflectance(
-        settings.start, settings.end, reducer=settings.composite, cloud_mask=settings.cloud_mask
-    )
-    bands = [Feature(name, value, title, formula) for name, value in composites.items()]
-    indices = sensor.default_indices if settings.indices is None else settings.indices
-    features = spectral_features(bands, keep=settings.bands, indices=indices, sensor=sensor)
-    source = Source(features, f"{settings.sensor.replace('-', '')}_{settings.start:%Y%m%d}")
-    return source.prefixed(settings.name) if settings.name else source
-
-
-def _rasters(settings: RasterSettings, rasters: dict[Path, Raster]) -> Source:
-    options = settings.model_dump(include={"scale", "offset", "nodata", "resampling"})
-    bands = [
-        band
-        for path in settings.path
-        for band in band_features(rasters[path], path.as_posix(), **options)
+def study_features(inputs: Inputs) -> tuple[Feature, ...]:
+    settings = inputs.settings
+    terrain = _terrain(settings.terrain, inputs) if settings.terrain else None
+    sources = [
+        imagery_source(one, inputs.grid, inputs.layout.scenes(one), terrain)
+        for one in settings.imagery
     ]
+    sources += [_rasters(one, inputs) for one in settings.rasters]
+    sources += [_asset(one, inputs) for one in settings.assets]
+    sources += [_polygons(one, inputs) for one in settings.polygons]
+    if terrain and settings.terrain:
+        shapes = terrain.features(settings.terrain.features, settings.terrain.aspect_classes)
+        sources.append(Source(tuple(shapes), "terrain"))
+    recipe = Recipe(sources)
+    for name, formula in settings.features.formulas.items():
+        recipe.add([derived.formula_feature(name, formula, recipe.find)])
+    # Patterns are matched first, so that B* does not go on to match the textures of B2.
+    textures = [(of, one) for one in settings.textures for of in recipe.select(one.of)]
+    windows = [(of, one) for one in settings.windows for of in recipe.select(one.of)]
+    for of, texture in textures:
+        recipe.add(derived.textures(of, texture.window, texture.levels, texture.measures))
+    for of, window in windows:
+        recipe.add(_windows(of, window, inputs))
+    recipe.drop(settings.features.drop)
+    if settings.has_sources and not recipe.features:
+        raise InputError("The sources give no feature. List some `bands` or `indices`.")
+    if any(len(engines_of(feature.expression)) > 1 for feature in recipe.features):
+        raise InputError(
+            "`correction` needs the scenes and the [terrain] dem in one place: a file for a "
+            f"`folder`, and otherwise one of {', '.join(ELEVATION_MODELS)}."
+        )
+    return tuple(recipe.features)
+
+
+def raster_bands(settings: RasterSettings, inputs: Inputs) -> list[Feature]:
+    options = settings.model_dump(include={"scale", "offset", "nodata", "resampling"})
+    if settings.categories is not None and settings.resampling == "auto":
+        options["resampling"] = "classes"
+    return [
+        replace(band, categories=settings.categories)
+        for path in settings.path
+        for band in band_features(inputs.layout.rasters[path], path.as_posix(), **options)
+    ]
+
+
+def _rasters(settings: RasterSettings, inputs: Inputs) -> Source:
+    bands = raster_bands(settings, inputs)
     if names := settings.band_names:
         if len(names) != len(bands):
             raise InputError(
@@ -48,11 +92,107 @@ def _rasters(settings: RasterSettings, rasters: dict[Path, Raster]) -> Source:
                 f"{bands[0].source}. Name every band, in order."
             )
         bands = [replace(band, name=name) for band, name in zip(bands, names, strict=True)]
-    sensor = SENSORS[settings.sensor] if settings.sensor else None
-    features = spectral_features(
-        bands, keep=settings.bands, indices=settings.indices, sensor=sensor
+    spectrum = Spectrum(bands, SENSORS[settings.sensor] if settings.sensor else None)
+    source = spectral_source(spectrum, settings, settings.path[0].stem, default_bands=bands)
+    return source.named(settings.name)
+
+
+def _asset(settings: AssetSettings, inputs: Inputs) -> Source:
+    if product := PRODUCTS.get(settings.id.lower()):
+        nodes, title = {product.feature: product.band}, product.title
+        categories = settings.categories or dict(product.classes) or None
+    else:
+        is_collection, names = inputs.earth_engine.asset_bands(settings.id)
+        for name in set(settings.bands or ()) - set(names):
+            raise InputError(f"{settings.id} has no band '{name}'. {suggestion(name, names)}")
+        nodes = {
+            name: AssetBand(settings.id, name, is_collection, settings.resampling)
+            for name in settings.bands or names
+        }
+        title, categories = settings.id, settings.categories
+    features = tuple(
+        Feature(
+            name,
+            rescale(node, settings.scale, settings.offset),
+            title,
+            derived.scaled_formula(f"band {node.band}", settings.scale, settings.offset),
+            categories=categories,
+        )
+        for name, node in nodes.items()
     )
-    source = Source(features, settings.path[0].stem)
-    if settings.name and len(bands) == 1 == len(features):
-        return replace(source, features=(replace(features[0], name=settings.name),))
-    return source.prefixed(settings.name) if settings.name else source
+    return Source(features, settings.id.rsplit("/", 1)[-1]).named(settings.name)
+
+
+def _polygons(settings: PolygonSettings, inputs: Inputs) -> Source:
+    table = PolygonLayer(inputs.folder / settings.path, settings.layer).table
+    factors, features = [table.find(name) for name in settings.categories], []
+    for field in dict.fromkeys([*map(table.find, settings.fields), *factors]):
+        labels, codes = None, None
+        if field in factors or holds_labels(table, field):
+            labels = tuple(sorted(read_categories(table, field).dropna().unique()))
+            codes = {label: float(code) for code, label in enumerate(labels)}
+        node = PolygonField(settings.path.as_posix(), settings.layer, field, labels)
+        features.append(Feature(field, node, settings.path.name, "attribute", categories=codes))
+    return Source(tuple(features), settings.path.stem).named(settings.name)
+
+
+def dem_band(settings: TerrainSettings, inputs: Inputs) -> Feature | None:
+    """The elevation model's band, if it is a file."""
+    if not (path := settings.dem_file):
+        return None
+    band, *others = band_features(inputs.layout.rasters[path], path.as_posix(), resampling="smooth")
+    if others:
+        raise InputError(f"The elevation model {path.name} has several bands; it must have one.")
+    return band
+
+
+def _terrain(settings: TerrainSettings, inputs: Inputs) -> Terrain:
+    if band := dem_band(settings, inputs):
+        return Terrain(
+            rescale(band.expression, FOOT_M if settings.unit == "ft" else 1, 0), band.source
+        )
+    product = ELEVATION_MODELS[str(settings.dem).lower()]
+    return Terrain(product.band, product.title)
+
+
+def _windows(of: Feature, settings: WindowSettings, inputs: Inputs) -> list[Feature]:
+    cell_m = _finer_cell_m(of, inputs)
+    options = {"cell_m": cell_m or inputs.grid.pixel_size_m, "is_fine": cell_m is not None}
+    if settings.window != "plot":
+        return derived.windows(of, settings.window, settings.statistics, **options)  # type: ignore[arg-type]
+    across_m, is_round = _plot_width_m(inputs)
+    size = 2 * round((across_m / options["cell_m"] - 1) / 2) + 1
+    if not 3 <= size <= MAX_WINDOW:
+        raise InputError(
+            f"A plot is {across_m:.3g} m across and {of.name} has cells of {options['cell_m']:.3g} "
+            f"m, but a window takes 3 to {MAX_WINDOW} cells. Give `window` as a number."
+        )
+    return derived.windows(
+        of, size, settings.statistics, is_round=is_round, label="plot", **options
+    )  # type: ignore[arg-type]
+
+
+def _finer_cell_m(of: Feature, inputs: Inputs) -> float | None:
+    """The cell size of the feature's rasters, if they share a grid that is finer than the map's."""
+    leaves = [node for node in of.expression.walk() if not isinstance(node, Constant | Operation)]
+    if not all(isinstance(node, RasterBand) for node in leaves):
+        return None
+    first, *others = (inputs.local.files.raster(node.path).grid for node in leaves)  # type: ignore[attr-defined]
+    is_finer = inputs.grid.pixel_size_m >= FINER * first.pixel_size_m
+    return first.pixel_size_m if is_finer and all(grid == first for grid in others) else None
+
+
+def _plot_width_m(inputs: Inputs) -> tuple[float, bool]:
+    """A plot's width, and whether it is round."""
+    plots, geometry = inputs.settings.plots, inputs.plots.geometry
+    if plots.radius_m or plots.side_m:
+        return plots.side_m or 2 * (plots.radius_m or 0), not plots.side_m
+    shapes = np.array([]) if geometry is None else in_pixels(geometry.dropna(), inputs.grid)
+    shapes = shapes[shapely.area(shapes) > 0]
+    if not len(shapes):
+        raise InputError('window = "plot" needs polygons, or `radius_m` or `side_m` in [plots].')
+    area, length = shapely.area(shapes), shapely.length(shapes)
+    # A circle's ratio is 1, and a square's 0.79.
+    is_round = bool(np.median(4 * math.pi * area / length**2) > 0.9)
+    width = math.sqrt(np.median(area) * (4 / math.pi if is_round else 1))
+    return width * inputs.grid.pixel_size_m, is_round

@@ -1,33 +1,48 @@
 """A key for each step, which changes whenever something that the step depends on does."""
 
+from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from gee_forest import __version__
 from gee_forest.files import fingerprint
 from gee_forest.local.raster import Raster
+from gee_forest.local.scenes.scene import Scene
 from gee_forest.study.hashes import FileHashes, parts_of
+from gee_forest.study.imagery import scenes_of
 from gee_forest.study.inputs import Inputs
+from gee_forest.study.settings.sources import ImagerySettings
 from gee_forest.study.steps import STEPS
 
 
 def input_hashes(inputs: Inputs, hashes: FileHashes) -> dict[str, str]:
     """A fingerprint of every file that the study reads, by the path that names it."""
     settings = inputs.settings
-    region = settings.region
-    rasters = [path for group in settings.rasters for path in group.path]
-    if settings.grid.like:
-        rasters.append(settings.grid.like)
-    paths = [settings.plots.path, region.path, region.mask_file, *rasters]
+    masks = [mask for mask in settings.region.masks if not mask.land_cover]
+    layers = [settings.plots.path, settings.region.path, *(one.path for one in settings.polygons)]
+    layers += [mask.path for mask in masks if mask.is_layer]
+    rasters = [*settings.raster_files, settings.grid.like]
+    rasters += [mask.path for mask in masks if not mask.is_layer]
 
-    def digest(path: Path) -> str:
-        files, tags = parts_of(inputs.folder / path), []
-        if path in rasters or (path == region.mask_file and region.mask_is_raster):
-            raster = Raster(inputs.folder / path)
-            files, tags = [part for file in raster.files for part in parts_of(file)], [raster.tags]
-        digests = [hashes(file.resolve()) for file in files] + tags
+    def digest(files: Iterable[Path], *tags: str) -> str:
+        digests = [hashes(part.resolve()) for file in files for part in parts_of(file)] + [*tags]
         return digests[0] if len(digests) == 1 else fingerprint(digests)
 
-    return {path.as_posix(): digest(path) for path in paths if path}
+    found = {path.as_posix(): digest([inputs.folder / path]) for path in layers if path}
+    for path in filter(None, rasters):
+        raster = Raster(inputs.folder / path)
+        found[path.as_posix()] = digest(raster.files, raster.tags)
+    for imagery in settings.imagery:
+        if folder := imagery.local_scenes:
+            used = filter(partial(_may_use, imagery), inputs.layout.scenes_in(folder))
+            found |= {f"{folder.path}: {scene.name}": digest(scene.files) for scene in used}
+    return found
+
+
+def _may_use(imagery: ImagerySettings, scene: Scene) -> bool:
+    """Whether the scene is of the period, or of the same season in any year."""
+    shift, scenes = scene.day.year - imagery.end.year, scenes_of(imagery)
+    return any(scenes.moved(years).holds(scene.day) for years in (shift, shift + 1))
 
 
 def step_keys(inputs: Inputs, files: dict[str, str]) -> dict[str, str]:

@@ -1,15 +1,21 @@
 """A study, and running its steps."""
 
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
+from logging.handlers import BufferingHandler
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
 from gee_forest import __version__
 from gee_forest.errors import InputError
+from gee_forest.features.calibration import moved
 from gee_forest.mapping.maps import tiles_on
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome, ResultsFolder
@@ -18,6 +24,7 @@ from gee_forest.study.staleness import input_hashes, step_keys
 from gee_forest.study.steps import STEPS
 from gee_forest.study.study_file import read_settings
 from gee_forest.study.summary import cautions, headline
+from gee_forest.study.years import map_shift
 
 LIBRARIES = ("numpy", "scikit-learn", "numba", "rasterio", "pyproj", "spyndex", "earthengine-api")
 
@@ -63,7 +70,7 @@ class Study:
 
     def map(self) -> Run:
         if not self.settings.makes_map:
-            lacking = "a [region]" if self.settings.imagery else "[[imagery]] or [[rasters]]"
+            lacking = "a [region]" if self.settings.has_sources else "[[imagery]] or [[rasters]]"
             raise InputError(f"{self.path.name} needs {lacking} to make a map.")
         return self._run_through("map")
 
@@ -88,9 +95,10 @@ class Study:
 
     def _map_size(self, inputs: Inputs) -> list[str]:
         grid = inputs.grid
-        tiles = tiles_on(inputs.lands, grid, self.settings.output.tile_size)
+        tiles = tiles_on(inputs.region_lands, grid, self.settings.output.tile_size)
         lines = [f"Map of {grid.width:,} x {grid.height:,} pixels in {grid.crs.name}"]
-        if remote := [feature.expression for feature in inputs.features if feature.is_remote]:
+        if remote := [one.expression for one in inputs.features if one.is_remote]:
+            remote = moved(remote, map_shift(self.settings))
             requests, size = inputs.earth_engine.pending_download(remote, tiles)
             lines.append(f"Download of at most {size / 1e6:,.1f} MB in {requests:,} requests")
         return lines
@@ -141,6 +149,18 @@ class Study:
         return Run(self.results, tuple(ran), facts, tuple(notes), tuple(lines))
 
 
+@contextmanager
+def _logged_warnings() -> Iterator[list[logging.LogRecord]]:
+    """Collect the package's warnings, so that they reach the report as well as the log."""
+    handler, logger = BufferingHandler(sys.maxsize), logging.getLogger("gee_forest")
+    handler.setLevel(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        logger.removeHandler(handler)
+
+
 def _work(
     step: str,
     inputs: Inputs,
@@ -150,8 +170,10 @@ def _work(
     folder: Path,
 ) -> dict[str, Any]:
     # A step's libraries take seconds to import, so they load only when it runs.
-    facts = import_module(f"gee_forest.study.{step}").run(inputs, done, folder)
+    with _logged_warnings() as warnings:
+        facts = import_module(f"gee_forest.study.{step}").run(inputs, done, folder)
+    facts["warnings"] = list(dict.fromkeys(record.getMessage() for record in warnings))
     for name, digest in input_hashes(inputs, results.hashes).items():
-        if digest != files[name]:
+        if digest != files.get(name):
             raise InputError(f"{name} changed during the run. Run the study again.")
     return facts

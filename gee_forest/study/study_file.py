@@ -35,7 +35,7 @@ def read_settings(path: Path) -> Settings:
 
 def _explain(problem: ErrorDetails) -> str:
     section, *keys = problem["loc"] or ("",)
-    if section in ("imagery", "rasters") and keys:
+    if keys and isinstance(keys[0], int):
         place = f"[[{section}]] number {int(keys.pop(0)) + 1}"
     else:
         place = f"[{section}]" if section else ""

@@ -17,7 +17,7 @@ TEMPLATE = """\
 [plots]
 {plots}
 # unit = "m3/ha"            # TO DO: the target's unit, such as m3/ha or t/ha
-# predictors = ["B*"]       # columns that already hold features, if any
+# predictors = ["B4", "B8"] # columns that already hold features, if any
 
 # TO DO: the area to map, and as the mask the land that the plots represent.
 # [region]

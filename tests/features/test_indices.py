@@ -6,7 +6,8 @@ from gee_forest.errors import InputError
 from gee_forest.features.feature import Feature
 from gee_forest.features.formula import parse
 from gee_forest.features.indices import CONSTANTS, FORMULAS, index_formula, index_name
-from gee_forest.features.recipe import Source, combine, spectral_features
+from gee_forest.features.recipe import Recipe, Source
+from gee_forest.features.spectral import TASSELED_CAP, Spectrum
 from gee_forest.features.sensors import SENSORS
 from gee_forest.features.sources import SceneBand
 from gee_forest.local.arithmetic import evaluate
@@ -34,6 +35,10 @@ def bands(*names):
         ("ARVI", (0.36 - 0.05) / (0.36 + 0.05)),
         ("GARI", (0.36 - 0.077) / (0.36 + 0.077)),
         ("RECI", 2.6),
+        ("SRre", 3.6),
+        ("SVI", 0.8 * 0.36),
+        ("RGVI", -0.2),
+        ("PVI", 0.32 / 2**0.5),
     ],
 )
 def test_indices_as_foresters_define_them(name, by_hand):
@@ -66,7 +71,7 @@ def test_names_in_any_case_and_near_misses():
         index_name("bai")
 
 
-@pytest.mark.parametrize("formula", ["__import__('os')", "N.real", "N if R else B", "'a'"])
+@pytest.mark.parametrize("formula", ["__import__('os')", "N.real", "N if R else B", "'a'", "True", "max(N)", "1e999"])
 def test_a_formula_is_never_run(formula):
     with pytest.raises(InputError, match="not allowed"):
         value_of(formula)
@@ -82,17 +87,35 @@ def test_undefined_results_are_missing(formula):
     [(("Red", "NIR"), None), (("B04", "B08"), "sentinel-2"), (("B4", "B5"), "landsat")],
 )
 def test_bands_are_known_by_common_or_sensor_names(names, sensor):
-    (ratio,) = spectral_features(bands(*names), keep=[], indices=["SR"], sensor=SENSORS.get(sensor))
+    ratio = Spectrum(bands(*names), SENSORS.get(sensor)).index("SR")
     assert ratio.expression == SceneBand(names[1]) / SceneBand(names[0])
 
 
 def test_a_band_number_means_nothing_without_its_sensor():
     with pytest.raises(InputError, match="set `sensor`"):
-        spectral_features(bands("B4", "B8"), keep=None, indices=["NDVI"], sensor=None)
+        Spectrum(bands("B4", "B8"), None).index("NDVI")
 
 
 def test_only_sources_that_clash_are_prefixed():
     sources = [Source(tuple(bands(name)), label) for name, label in ["ra", "rb", "hc"]]
-    assert [feature.name for feature in combine(sources)] == ["a_r", "b_r", "h"]
+    assert [feature.name for feature in Recipe(sources).features] == ["a_r", "b_r", "h"]
     with pytest.raises(InputError, match="own `name`"):
-        combine([sources[0], sources[0]])
+        Recipe([sources[0], sources[0]])
+
+
+def test_formulas_as_people_type_them():
+    assert value_of(" 2 * N^2 + MAX(R, G)\n - sqrt(abs(-B))") == pytest.approx(0.3192 - 0.03**0.5)
+
+
+@pytest.mark.parametrize(
+    "formula", ["N +", "N # R", "(" * 300 + "N" + ")" * 300, "N" + " + N" * 99, "N" * 9999, "N\0"]
+)
+def test_unreadable_or_endless_formulas_are_refused(formula):
+    with pytest.raises(InputError, match="formula"):
+        value_of(formula)
+
+
+@pytest.mark.parametrize("platform", TASSELED_CAP)
+def test_tasseled_cap_axes_are_orthonormal_which_a_mistyped_weight_would_spoil(platform):
+    axes = np.array(TASSELED_CAP[platform])
+    np.testing.assert_allclose(axes @ axes.T, np.eye(3), atol=1e-3)

@@ -33,7 +33,7 @@ def test_landsat_pixels_line_up_in_the_south():
 def test_the_finest_grid_is_finest_on_the_ground(tmp_path):
     degrees = raster(tmp_path / "a.tif", make_grid((180, 360), 1, -180, 90, "EPSG:4326"))
     metres = raster(tmp_path / "b.tif", make_grid())
-    assert extent.finest_grid([degrees, metres]) == metres.grid
+    assert extent.finest([degrees.grid, metres.grid]) == metres.grid
     assert extent.common_extent([degrees, metres], CRS(UTM)).bounds == metres.grid.bounds
 
 

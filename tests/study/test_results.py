@@ -96,7 +96,7 @@ def test_other_people_s_files_and_edits_survive(small):
 def test_two_studies_do_not_share_results(small):
     run(small.path)
     other = shutil.copy(small.path, small.folder / "other.toml")
-    with pytest.raises(gf.InputError, match=r"results of study\.toml"):
+    with pytest.raises(gf.InputError, match=r"results of .*study\.toml"):
         run(other)
 
 

@@ -5,14 +5,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from gee_forest.study.settings.derived import FeatureSettings, TextureSettings, WindowSettings
 from gee_forest.study.settings.modelling import DesignSettings, ModelSettings, ValidationSettings
 from gee_forest.study.settings.region import RegionSettings
 from gee_forest.study.settings.section import Choice, File, Name, Names, Section, as_list
 from gee_forest.study.settings.sources import (
+    AssetSettings,
     EarthEngineSettings,
     GridSettings,
     ImagerySettings,
+    PolygonSettings,
     RasterSettings,
+    TerrainSettings,
 )
 
 
@@ -27,6 +31,9 @@ class PlotSettings(Section):
     y: Name | None = None
     crs: Name | None = None
     predictors: Names = ()
+    categories: Names = ()
+    radius_m: Annotated[float, Field(gt=0)] | None = None
+    side_m: Annotated[float, Field(gt=0)] | None = None
     sheet: Name | None = None
     layer: Name | None = None
     encoding: Name | None = None
@@ -41,6 +48,7 @@ class UnitSettings(Section):
 
 class OutputSettings(Section):
     folder: File = Path("results")
+    year: Annotated[int, Field(ge=1972, le=2200)] | None = None
     tile_size: Annotated[int, Field(ge=16, le=4096)] = 512
 
 
@@ -51,6 +59,12 @@ class Settings(Section):
     region: RegionSettings = RegionSettings()
     imagery: Annotated[tuple[ImagerySettings, ...], BeforeValidator(as_list)] = ()
     rasters: Annotated[tuple[RasterSettings, ...], BeforeValidator(as_list)] = ()
+    assets: Annotated[tuple[AssetSettings, ...], BeforeValidator(as_list)] = ()
+    polygons: Annotated[tuple[PolygonSettings, ...], BeforeValidator(as_list)] = ()
+    terrain: TerrainSettings | None = None
+    textures: Annotated[tuple[TextureSettings, ...], BeforeValidator(as_list)] = ()
+    windows: Annotated[tuple[WindowSettings, ...], BeforeValidator(as_list)] = ()
+    features: FeatureSettings = FeatureSettings()
     grid: GridSettings = GridSettings()
     earthengine: EarthEngineSettings = EarthEngineSettings()
     model: ModelSettings = ModelSettings()
@@ -61,12 +75,12 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _has_features(self) -> Self:
-        if not (self.imagery or self.rasters or self.plots.predictors):
+        if not (self.has_sources or self.plots.predictors or self.plots.categories):
             raise ValueError(
                 "the study has no features. Add [[imagery]] or [[rasters]], or list the columns "
                 "that already hold features as `predictors` under [plots]"
             )
-        if not self.has_sources and (self.region.path or self.region.mask_file):
+        if not self.has_sources and (self.region.path or self.region.masks):
             raise ValueError(
                 "[region] asks for a map, but the predictors "
                 f"({', '.join(self.plots.predictors)}) have no source that can be mapped. Add "
@@ -76,9 +90,15 @@ class Settings(Section):
 
     @property
     def has_sources(self) -> bool:
-        return bool(self.imagery or self.rasters)
+        return any((self.imagery, self.rasters, self.assets, self.polygons, self.terrain))
+
+    @property
+    def raster_files(self) -> list[Path]:
+        paths = [path for entry in self.rasters for path in entry.path]
+        return paths + ([self.terrain.dem_file] if self.terrain and self.terrain.dem_file else [])
 
     @property
     def makes_map(self) -> bool:
-        """Earth Engine has no extent of its own, so it needs a region to map."""
-        return bool(self.rasters or (self.imagery and self.region.path))
+        """Only imagery on disk has an extent of its own; other sources need a region."""
+        on_disk = self.raster_files or any(imagery.folder for imagery in self.imagery)
+        return bool(on_disk or (self.has_sources and self.region.path))

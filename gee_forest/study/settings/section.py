@@ -23,7 +23,7 @@ def _as_choice(value: Any) -> Any:
 def one_of(*choices: str) -> BeforeValidator:
     def check(value: Any) -> str:
         for choice in choices:
-            if _as_choice(str(value)).replace("-", "") == choice.replace("-", ""):
+            if _as_choice(str(value)).replace("-", "") == re.sub("[-_]", "", choice):
                 return choice
         raise ValueError(f"'{value}' is not known. {suggestion(str(value), choices)}")
 

@@ -1,0 +1,102 @@
+"""Constants that are estimated from a sample of pixels, once, before any plot or tile is read."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gee_forest.features.expression import Constant, Expression, rewrite, walk
+from gee_forest.features.sources import Composite, SceneConstant, Scenes
+from gee_forest.features.statistics import METHODS
+
+Samples = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Statistic(Expression):
+    """Number `index` of those that `method` estimates from the values of `samples`.
+
+    With `scenes` it is estimated for each scene. No engine sees it: `Calibration` replaces it.
+    """
+
+    method: str
+    samples: tuple[Expression, ...]
+    index: int = 0
+    scenes: Scenes | None = None
+
+
+class Calibration:
+    """Makes expressions ready for an engine.
+
+    `constants` holds the study-wide values by their node's key. They go into the model, so a
+    feature means the same in any year. Values per scene are found for whichever scenes are used.
+    """
+
+    def __init__(
+        self,
+        sample: Callable[[Sequence[Expression]], Samples],
+        sample_scenes: Callable[[Scenes, Sequence[Expression]], Mapping[str, Samples]],
+        constants: Mapping[str, float] | None = None,
+    ) -> None:
+        self.constants = dict(constants or {})
+        self._sample, self._sample_scenes = sample, sample_scenes
+        self._estimates: dict[Expression, NDArray[np.float64]] = {}
+        self._per_scene: dict[Expression, Expression] = {}
+
+    def resolve(self, expressions: Iterable[Expression], years_later: int = 0) -> list[Expression]:
+        """The expressions with all constants filled in, and their seasons moved by some years."""
+        return self._for_year(rewrite(expressions, self._fill_constant), years_later)
+
+    def spell(self, formula: str) -> str:
+        for key, value in self.constants.items():
+            formula = formula.replace(key, f"{value:.4g}")
+        return formula.replace("+ -", "- ").replace("- -", "+ ")
+
+    def _fill_constant(self, old: Expression, node: Expression) -> Expression:
+        if not isinstance(node, Statistic) or node.scenes:
+            return node
+        if old.key not in self.constants:
+            whole = replace(node, index=0)
+            if whole not in self._estimates:
+                values = self._sample(self._for_year(node.samples, 0))
+                self._estimates[whole] = METHODS[node.method](_complete(values))
+            self.constants[old.key] = float(self._estimates[whole][node.index])
+        return Constant(self.constants[old.key])
+
+    def _for_year(self, expressions: Iterable[Expression], years_later: int) -> list[Expression]:
+        expressions = moved(expressions, years_later)
+        pending = [
+            n for n in walk(expressions) if isinstance(n, Statistic) and n not in self._per_scene
+        ]
+        for scenes in dict.fromkeys(node.scenes for node in pending if node.scenes):
+            self._estimate_per_scene(scenes, [node for node in pending if node.scenes == scenes])
+        return rewrite(expressions, lambda old, node: self._per_scene.get(old, node))
+
+    def _estimate_per_scene(self, scenes: Scenes, nodes: list[Statistic]) -> None:
+        inputs = list(dict.fromkeys(one for node in nodes for one in node.samples))
+        samples = self._sample_scenes(scenes, inputs)
+        for node in nodes:
+            rows, method = [inputs.index(one) for one in node.samples], METHODS[node.method]
+            found = {
+                name: method(_complete(one[rows]))[node.index] for name, one in samples.items()
+            }
+            known = sorted((name, float(x)) for name, x in found.items() if np.isfinite(x))
+            # A scene with too few clear pixels borrows from the others.
+            usual = float(np.median([value for _, value in known])) if known else 0.0
+            self._per_scene[node] = SceneConstant(tuple(known), usual)
+
+
+def moved(expressions: Iterable[Expression], years_later: int) -> list[Expression]:
+    """The expressions with their seasons some years later."""
+
+    def move(_: Expression, node: Expression) -> Expression:
+        if isinstance(node, Composite | Statistic) and node.scenes:
+            return replace(node, scenes=node.scenes.moved(years_later))
+        return node
+
+    return rewrite(expressions, move)
+
+
+def _complete(values: Samples) -> NDArray[np.float64]:
+    return values[:, ~np.isnan(values).any(axis=0)].astype(np.float64)

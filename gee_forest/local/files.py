@@ -1,0 +1,82 @@
+"""The files that the local engine has open, each placed on the study's grid."""
+
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gee_forest.features.sources import Folder, PolygonField, RasterBand, Scenes
+from gee_forest.grid import Grid, Tile, to_crs
+from gee_forest.local.alignment import AlignedRaster
+from gee_forest.local.polygons import Polygons
+from gee_forest.local.positions import Positions
+from gee_forest.local.raster import Raster
+from gee_forest.local.scenes.scene import BandFile, Scene
+
+if TYPE_CHECKING:
+    from gee_forest.plots.attributes import PolygonLayer
+
+# Some systems allow a process 256 open files, and a folder of scenes can hold thousands.
+MAX_OPEN_SCENE_FILES = 192
+
+
+class Files:
+    """Paths in expressions are relative to `folder`."""
+
+    def __init__(self, grid: Grid, folder: Path) -> None:
+        self.grid, self.folder = grid, folder
+        self.raster = cache(lambda path: Raster(folder / path))
+        self._aligned = cache(
+            lambda path, *options: AlignedRaster(self.raster(path), grid, *options)
+        )
+        scene_raster = lru_cache(MAX_OPEN_SCENE_FILES)(Raster)
+        self._scene_file = lru_cache(MAX_OPEN_SCENE_FILES)(
+            lambda path, *options: AlignedRaster(scene_raster(path), grid, *options)
+        )
+        self.scenes_in = cache(self._find_scenes)
+        self._extent = cache(self._find_extent)
+        self._layer = cache(self._read_layer)
+        self._field = cache(self._read_field)
+
+    @cached_property
+    def positions(self) -> Positions:
+        return Positions(self.grid)
+
+    def aligned(self, band: RasterBand) -> AlignedRaster:
+        return self._aligned(band.path, band.resampling, band.nodata)
+
+    def scene_band(self, file: BandFile) -> AlignedRaster:
+        return self._scene_file(file.path, "flags" if file.is_flag else "auto", file.nodata)
+
+    def scenes(self, scenes: Scenes, tile: Tile) -> list[Scene]:
+        """Those of the period that touch the tile."""
+        found = (one for one in self.scenes_in(scenes.folder) if scenes.holds(one.day))
+        return [one for one in found if self._extent(next(iter(one.bands.values()))).overlap(tile)]
+
+    def field(self, node: PolygonField, tile: Tile) -> NDArray[np.float64]:
+        return self._field(node)[self._layer(node.path, node.layer)[1].at_centres(tile)]
+
+    def _find_scenes(self, folder: Folder) -> list[Scene]:
+        from gee_forest.local.scenes.finding import find_scenes
+
+        return find_scenes(self.folder, folder)
+
+    def _find_extent(self, file: BandFile) -> Tile:
+        source = self.scene_band(file).raster.grid
+        outline = to_crs(source.outline, source.crs, self.grid.crs)
+        # A scene from the other side of the world has no place in the grid's CRS.
+        is_near = np.isfinite(outline.bounds).all()
+        return self.grid.covering(outline.bounds).padded(1) if is_near else Tile(0, 0, 0, 0)
+
+    def _read_layer(self, path: str, layer: str | None) -> tuple["PolygonLayer", Polygons]:
+        from gee_forest.plots.attributes import PolygonLayer
+
+        found = PolygonLayer(self.folder / path, layer)
+        return found, Polygons(found.polygons, self.grid)
+
+    def _read_field(self, node: PolygonField) -> NDArray[np.float64]:
+        """Each polygon's value, and then the value for no polygon."""
+        layer, _ = self._layer(node.path, node.layer)
+        return np.append(layer.codes(node.field, node.labels), np.nan)

@@ -1,0 +1,156 @@
+"""Where a study lies: its local imagery, its region, and the grid that follows from them."""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cache, cached_property
+from pathlib import Path
+
+import numpy as np
+import shapely
+from geopandas import GeoSeries
+from pyproj import CRS
+
+from gee_forest.errors import InputError
+from gee_forest.features.products import PRODUCTS
+from gee_forest.features.sensors import SENSORS
+from gee_forest.grid import Grid, to_crs
+from gee_forest.local.raster import Raster
+from gee_forest.local.scenes.finding import find_scenes
+from gee_forest.local.scenes.scene import Scene
+from gee_forest.mapping import extent
+from gee_forest.plots.coordinates import parse_crs
+from gee_forest.plots.layers import read_polygons
+from gee_forest.plots.plots import Plots
+from gee_forest.study.settings import Settings
+from gee_forest.study.settings.sources import ImagerySettings
+
+FINEST_DEFAULT_M = 10
+
+
+class Layout:
+    def __init__(self, settings: Settings, folder: Path, plots: Callable[[], Plots]) -> None:
+        self._settings, self._folder, self._plots = settings, folder, plots
+        self.scenes_in = cache(lambda scenes: find_scenes(folder, scenes))
+        self._scene_grids = cache(self._find_scene_grids)
+
+    @cached_property
+    def rasters(self) -> dict[Path, Raster]:
+        return {path: Raster(self._folder / path) for path in self._settings.raster_files}
+
+    @cached_property
+    def region(self) -> GeoSeries | None:
+        path, layer = self._settings.region.path, self._settings.region.layer
+        return read_polygons(self._folder / path, layer=layer) if path else None
+
+    def scenes(self, imagery: ImagerySettings) -> list[Scene]:
+        """The scenes on disk of an entry's period. Those on Earth Engine are not listed."""
+        if not imagery.local_scenes:
+            return []
+        found = self.scenes_in(imagery.local_scenes)
+        if within := [scene for scene in found if imagery.start <= scene.day <= imagery.end]:
+            return within
+        raise InputError(
+            f"{imagery.folder} has no scene from {imagery.start} to {imagery.end}. Its scenes "
+            f"date from {found[0].day} to {found[-1].day}; change `start` and `end`."
+        )
+
+    @cached_property
+    def grid(self) -> Grid:
+        return extent.crop_to(self._pixels, self.area, is_mapped=self._settings.makes_map)
+
+    @cached_property
+    def area(self) -> shapely.Geometry:
+        """The part of the region's bounds that all local imagery covers, in the grid's CRS."""
+        crs = self._pixels.crs
+        box = None if self.region is None else shapely.box(*self.region.to_crs(crs).total_bounds)
+        if (covered := self._covered(crs, box)) is not None:
+            return covered
+        around = shapely.box(*self._whereabouts.to_crs(crs).total_bounds)
+        return around.buffer(abs(self._pixels.transform.a))
+
+    def _covered(self, crs: CRS, area: shapely.Geometry | None) -> shapely.Geometry | None:
+        for imagery in self._local_imagery:
+            outlines = [to_crs(one.outline, one.crs, crs) for one in self._scene_grids(imagery)]
+            scenes = shapely.union_all([one for one in outlines if np.isfinite(one.bounds).all()])
+            area = scenes if area is None else area.intersection(scenes)
+            if not area.area:
+                raise InputError(f"No scene of the period in {imagery.folder} covers the region.")
+        return (
+            extent.common_extent(list(self.rasters.values()), crs, area) if self.rasters else area
+        )
+
+    @property
+    def _local_imagery(self) -> list[ImagerySettings]:
+        return [imagery for imagery in self._settings.imagery if imagery.folder]
+
+    def _find_scene_grids(self, imagery: ImagerySettings) -> list[Grid]:
+        """The distinct grids of the scenes' finest bands, the most usual first."""
+        bands = SENSORS[imagery.sensor].bands
+
+        def finest(scene: Scene) -> Grid:
+            name = min(set(scene.bands) & set(bands), key=lambda n: (bands[n].resolution_m, n))
+            return Raster(scene.bands[name].path).grid
+
+        return [grid for grid, _ in Counter(map(finest, self.scenes(imagery))).most_common()]
+
+    @cached_property
+    def _local_grids(self) -> list[Grid]:
+        """The grids that may be the study's: of imagery, or else other rasters, or else terrain."""
+        entries = self._settings.rasters
+        spectral = [one for one in entries if one.sensor or one.indices or one.tasseled_cap]
+        grids = [self._scene_grids(imagery)[0] for imagery in self._local_imagery]
+        grids += [self.rasters[path].grid for one in spectral for path in one.path]
+        if grids or self._settings.imagery:
+            return grids
+        paths = [path for one in entries for path in one.path] or self.rasters
+        return [self.rasters[path].grid for path in paths]
+
+    @cached_property
+    def _whereabouts(self) -> GeoSeries:
+        """Something that says where on Earth the study is."""
+        if self.region is not None:
+            return self.region
+        grids = self._local_grids or [raster.grid for raster in self.rasters.values()]
+        if grids:
+            crs = extent.finest(grids).crs
+            return GeoSeries([self._covered(crs, None)], crs=crs)
+        geometry = self._plots().geometry
+        if geometry is None:
+            raise InputError("These sources need plots with coordinates, or a [region].")
+        return geometry.dropna()
+
+    @cached_property
+    def _pixels(self) -> Grid:
+        """The lattice of the grid: the user's, or that of the finest imagery."""
+        wanted, settings = self._settings.grid, self._settings
+        sensors = [SENSORS[one.sensor] for one in settings.imagery if not one.folder]
+        grids = self._local_grids + [self._in_utm(s.resolution_m, s.edge_m) for s in sensors]
+        if wanted.like:
+            grids = [Raster(self._folder / wanted.like).grid]
+        default = extent.finest(grids) if grids else self._in_utm(self._product_resolution_m(), 0)
+        crs = parse_crs(wanted.crs) if wanted.crs else None
+        return extent.adjusted(default, crs, wanted.resolution)
+
+    def _product_resolution_m(self) -> float:
+        settings = self._settings
+        names = [asset.id for asset in settings.assets] + [
+            str(settings.terrain and settings.terrain.dem)
+        ]
+        known = [PRODUCTS[name.lower()].resolution_m for name in names if name.lower() in PRODUCTS]
+        if not known and not settings.grid.resolution:
+            raise InputError(
+                "No source tells what size the pixels should be. Set [grid] resolution."
+            )
+        return max(FINEST_DEFAULT_M, min(known, default=0))
+
+    def _in_utm(self, resolution_m: float, edge_m: float) -> Grid:
+        places = self._whereabouts.to_crs(4326)
+        if self.region is None and len(places) > 1:
+            # The middle plot, so that one mistyped plot cannot move the zone.
+            corners = np.sort(places.bounds.to_numpy()[:, :2], axis=0)[[len(places) // 2]]
+        else:
+            corners = places.explode().bounds.to_numpy().reshape(-1, 2)
+        lattice = extent.sensor_lattice(extent.utm_zone(*corners.T), resolution_m, edge_m)
+        # Placed at the study, so that its pixels have their true size on the ground.
+        x, y = GeoSeries(shapely.points(corners[:1]), crs=4326).to_crs(lattice.crs).total_bounds[:2]
+        return lattice.crop(lattice.covering_points([x], [y]))

@@ -1,0 +1,87 @@
+"""From the masks of [region] to the land that they stand for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+
+from gee_forest.errors import InputError, suggestion
+from gee_forest.features.sources import RasterBand
+from gee_forest.grid import to_crs
+from gee_forest.mapping.land import Land, OtherLand, PixelLand, PolygonLand
+from gee_forest.plots.attributes import PolygonLayer, label_key
+from gee_forest.report.numbers import percent
+from gee_forest.study.settings.region import Mask
+
+if TYPE_CHECKING:
+    from gee_forest.study.inputs import Inputs
+
+# Outlines that are meant to coincide differ by less than this share of their area.
+SLIVER = 0.01
+
+
+def mask_land(mask: Mask, inputs: Inputs) -> Land:
+    land = _polygons(mask, inputs) if mask.is_layer else _pixels(mask, inputs)
+    return land if mask.key == "mask" else OtherLand(land)
+
+
+def mask_notes(inputs: Inputs) -> list[str]:
+    """Say where a raster mask ends before the map does, as when one of its tiles is missing."""
+    notes, grid, area = [], inputs.grid, inputs.layout.area
+    if inputs.region is not None:
+        area = area.intersection(shapely.make_valid(inputs.region.to_crs(grid.crs).union_all()))
+    for mask in inputs.settings.region.masks:
+        if mask.key == "mask" and not mask.is_layer and not mask.land_cover and area.area:
+            source = inputs.local.files.raster(mask.path.as_posix()).grid
+            moved = shapely.make_valid(
+                to_crs(area.simplify(abs(grid.transform.a)), grid.crs, source.crs)
+            )
+            beyond = moved.difference(source.outline).area / moved.area
+            if beyond > SLIVER:
+                notes.append(
+                    f"{percent(beyond)} of the area lies beyond the edge of the mask "
+                    f"{mask.path.name}, so its plots are unused and it is not mapped."
+                )
+    return notes
+
+
+def _polygons(mask: Mask, inputs: Inputs) -> Land:
+    layer = PolygonLayer(inputs.folder / mask.path, mask.layer)
+    polygons = layer.polygons
+    if mask.field and mask.values:
+        labels = layer.table.text(mask.field)
+        keys = labels.map(label_key)
+        for value in mask.values:
+            if label_key(value) not in set(keys):
+                hint = suggestion(value, labels.unique())
+                raise InputError(
+                    f"No polygon of {mask.path.name} has {labels.name} '{value}'. {hint}"
+                )
+        polygons = polygons[keys.isin(list(map(label_key, mask.values)))[polygons.index]]
+    return PolygonLand(polygons, inputs.grid)
+
+
+def _pixels(mask: Mask, inputs: Inputs) -> Land:
+    remedy = f"List those meant for {mask.path.name} in [region], as in `{mask.key}_values = [10]`."
+    if cover := mask.land_cover:
+        codes = _codes(mask, cover.classes) or cover.forest
+        return PixelLand(cover.band, inputs.earth_engine, codes, remedy=remedy)
+    path = mask.path.as_posix()
+    if (count := len(inputs.local.files.raster(path).band_names)) > 1:
+        raise InputError(f"The mask {mask.path.name} has {count} bands; it must have one.")
+    return PixelLand(RasterBand(path, 1, "classes"), inputs.local, _codes(mask, {}), remedy=remedy)
+
+
+def _codes(mask: Mask, classes: dict[str, int]) -> list[float] | None:
+    codes = []
+    for value in mask.values or ():
+        try:
+            codes.append(float(classes.get(value.lower(), value)))
+        except ValueError:
+            codes.append(np.nan)
+        if np.isnan(codes[-1]) or (classes and codes[-1] not in classes.values()):
+            hint = suggestion(value, classes) if classes else "Give the raster's own numbers."
+            raise InputError(f"{mask.path.name} has no class '{value}'. {hint}")
+    return codes or None
