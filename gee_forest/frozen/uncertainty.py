@@ -65,6 +65,7 @@ class Uncertainty:
         axes = {part.shape for part in (self.rows, self.is_category, self.centres, self.scales)}
         _require(self.points.ndim == 2 and self.points.size > 0, "points must be a table")
         _require(axes == {self.points.shape[1:]} and self.rows.min() >= 0, "axes do not match")
+        _require(self.scales.any(), "no axis has a weight")
 
     @property
     def width(self) -> int:

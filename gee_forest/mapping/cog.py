@@ -1,7 +1,7 @@
 """Writing a Cloud-Optimised GeoTIFF tile by tile."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -23,26 +23,36 @@ BLOCK = 512
 
 @contextmanager
 def cog_writer(
-    path: Path, grid: Grid, *, band: str, unit: str | None, title: str, command: str
+    path: Path,
+    grid: Grid,
+    *,
+    bands: Mapping[str, str | None],
+    title: str,
+    command: str,
+    resampling: str = "AVERAGE",
 ) -> Iterator[Callable[[Tile, NDArray[np.float32]], None]]:
-    """Yield a function that writes one tile. Pixels never written are nodata."""
+    """Yield a function that writes all bands of one tile. Pixels never written are nodata.
+
+    `bands` gives each band's name and unit. `resampling` makes the overviews.
+    """
     with (
         atomic(path) as finished,
         tempfile.TemporaryDirectory(prefix=".", suffix=".part", dir=path.parent) as folder,
     ):
         # The format's layout needs all pixels first, so they go to a plain GeoTIFF.
         plain = Path(folder) / "plain.tif"
-        with rasterio.open(plain, "w", **_profile(grid)) as dataset:
-            dataset.descriptions, dataset.units = (band,), (unit or "",)
+        with rasterio.open(plain, "w", count=len(bands), **_profile(grid)) as dataset:
+            dataset.descriptions = tuple(bands)
+            dataset.units = tuple(unit or "" for unit in bands.values())
             dataset.update_tags(
                 TIFFTAG_IMAGEDESCRIPTION=title,
                 TIFFTAG_SOFTWARE=f"{SOFTWARE} {command} {__version__}",
             )
             yield lambda tile, values: dataset.write(
-                values, 1, window=Window(tile.col, tile.row, tile.width, tile.height)
+                values, window=Window(tile.col, tile.row, tile.width, tile.height)
             )
         # GDAL does not raise when the last blocks fail to reach the disk.
-        if plain.stat().st_size < _padded(grid.height) * _padded(grid.width) * 4:
+        if plain.stat().st_size < _padded(grid.height) * _padded(grid.width) * 4 * len(bands):
             raise GeeForestError(
                 f"The map could not be written to {path.parent}. Is the disk full?"
             )
@@ -53,7 +63,7 @@ def cog_writer(
             compress="DEFLATE",
             level=1,
             predictor="YES",
-            resampling="AVERAGE",
+            resampling=resampling,
             overview_compress="DEFLATE",
             num_threads="ALL_CPUS",
             bigtiff="IF_SAFER",
@@ -80,7 +90,6 @@ def _profile(grid: Grid) -> dict[str, object]:
         "transform": grid.transform,
         "height": grid.height,
         "width": grid.width,
-        "count": 1,
         "dtype": "float32",
         "nodata": np.nan,
         "tiled": True,

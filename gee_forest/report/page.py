@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gee_forest import __version__
 from gee_forest.files import atomic
-from gee_forest.report.numbers import figure, percent
+from gee_forest.report.numbers import cell, decimals, figure, percent
 
 
 def write_page(path: Path, **content: Any) -> None:
@@ -18,7 +18,7 @@ def write_page(path: Path, **content: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"figure": figure, "percent": percent}
+    environment.filters |= {show.__name__: show for show in (cell, decimals, figure, percent)}
     page = environment.get_template("page.html").render(content, version=__version__)
     with atomic(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

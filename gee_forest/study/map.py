@@ -14,7 +14,7 @@ from gee_forest.mapping.maps import write_map
 from gee_forest.mapping.units import require_same_units
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
-from gee_forest.study.steps import MAP, MODEL
+from gee_forest.study.steps import MAP, MODEL, UNCERTAINTY
 
 UNITS_REMEDY = "Give its source a `scale`, or take it out of `predictors` so that it is sampled."
 
@@ -35,6 +35,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
         lands=inputs.lands,
         tile_size=inputs.settings.output.tile_size,
         check=check,
+        uncertainty_path=folder / UNCERTAINTY,
     )
     grid = inputs.grid
     return asdict(coverage) | {

@@ -4,16 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from gee_forest.features.sensors import SENSORS
 from gee_forest.files import read_json
 from gee_forest.plots.output import read_written_csv
 from gee_forest.plots.status import OK
-from gee_forest.report.figures import agreement_figure, map_figure, sweep_figure
+from gee_forest.report.figures import agreement_figure, sweep_figure
+from gee_forest.report.maps import map_figure, uncertainty_figures
 from gee_forest.report.page import write_page
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
 from gee_forest.study.sample import read_samples
-from gee_forest.study.steps import MAP, PREDICTIONS, REPORT, VALIDATION
+from gee_forest.study.steps import MAP, PREDICTIONS, REPORT, UNCERTAINTY, VALIDATION
 from gee_forest.study.summary import cautions
 
 
@@ -24,8 +27,12 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     validation = read_json(done["fit"].folder / VALIDATION)
     held_out = read_written_csv(done["fit"].folder / PREDICTIONS, text_columns=sampled["keys"])
     label = sampled["target"] + (f" ({settings.plots.unit})" if settings.plots.unit else "")
-    observed, predicted = held_out.iloc[:, -3], held_out.iloc[:, -2]
-    figures = {"agreement": agreement_figure(observed, predicted, label)}
+    # By position, as the plots' own id or date column may bear one of these names.
+    first = len(sampled["keys"])
+    observed, predicted, _, is_outlier = (
+        held_out.iloc[:, first + at].to_numpy() for at in range(4)
+    )
+    figures = {"agreement": agreement_figure(observed, predicted, is_outlier, label)}
     if len(validation["sweep"]) > 2:
         figures["sweep"] = sweep_figure(validation["sweep"], len(done["fit"].facts["features"]))
     if "map" in done:
@@ -37,6 +44,8 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
             plots=None if places is None else places[used],
             region=inputs.region,
         )
+        if (path := done["map"].folder / UNCERTAINTY).name in done["map"].record.files:
+            figures |= uncertainty_figures(path, label=label, region=inputs.region)
     facts = {step: outcome.facts for step, outcome in done.items()}
     write_page(
         folder / REPORT,
@@ -47,6 +56,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
         sampled=sampled,
         mapped=facts.get("map"),
         figures=figures,
+        outliers=_worst_first(held_out[is_outlier].iloc[:, : first + 2]),
         unused=samples.loc[~used, [*sampled["keys"], "status"]].fillna("").to_numpy().tolist(),
         imagery=[
             (SENSORS[one.sensor], SENSORS[one.sensor].cloud_mask(one.cloud_mask), one)
@@ -54,3 +64,8 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
         ],
     )
     return {}
+
+
+def _worst_first(plots: pd.DataFrame) -> list[list[Any]]:
+    """Rows that end in the observed and the predicted value."""
+    return sorted(plots.to_numpy().tolist(), key=lambda row: -abs(row[-1] - row[-2]))

@@ -10,6 +10,7 @@ MODEL = "model.gfm"
 VALIDATION = "validation.json"
 PREDICTIONS = "predictions.csv"
 MAP = "map.tif"
+UNCERTAINTY = "uncertainty.tif"
 REPORT = "report.html"
 
 
@@ -22,6 +23,6 @@ class Step(NamedTuple):
 STEPS = {
     "sample": Step({"plots", "region", "imagery", "rasters", "grid", "design"}, (SAMPLES,)),
     "fit": Step({"model", "validation", "title"}, (MODEL, VALIDATION, PREDICTIONS)),
-    "map": Step({"output"}, (MAP,)),
+    "map": Step({"output"}, (MAP, UNCERTAINTY)),
     "report": Step({"note", "units"}, (REPORT,)),
 }

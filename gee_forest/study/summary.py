@@ -9,6 +9,10 @@ from gee_forest.study.settings import Settings
 
 Facts = Mapping[str, Any]
 
+FEW_GROUPS = 10
+# Even where the plots represent the map, a few pixels in a hundred are outside.
+MUCH_OUTSIDE = 0.1
+
 
 def headline(step: str, facts: Facts, unit: str | None) -> str:
     match step:
@@ -19,12 +23,17 @@ def headline(step: str, facts: Facts, unit: str | None) -> str:
         case "fit":
             rmse = " ".join(filter(None, [figure(facts["rmse"]), unit]))
             r2 = "undefined" if facts["r2"] is None else f"{facts['r2']:.2f}"
+            best = f", best of {facts['candidates']} compared" if facts["candidates"] else ""
             return (
-                f"{facts['model']} on {len(facts['features'])} features; held-out R² {r2}, "
+                f"{facts['model']} on {len(facts['features'])} features{best}; held-out R² {r2}, "
                 f"RMSE {rmse} ({facts['method']}, {facts['n']:,} plots)"
             )
         case "map":
-            return f"{facts['mapped']:,} pixels of {facts['pixel_size_m']:.3g} m"
+            pixels = f"{facts['mapped']:,} pixels of {facts['pixel_size_m']:.3g} m"
+            if facts["outside"] is None:
+                return pixels
+            share = percent(facts["outside"] / facts["mapped"])
+            return f"{pixels}, {share} outside the area of applicability"
     return "written"
 
 
@@ -34,8 +43,8 @@ def cautions(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
     if gaps := facts["sample"]["gaps"]:
         counts = listing((f"{name} ({count:,})" for name, count in gaps.items()), 5)
         notes.append(f"Plots were left out for cloud or nodata in: {counts}.")
-    if "fit" in facts and (facts["fit"]["r2"] or 0) <= 0:
-        notes.append("On held-out plots the model does no better than their mean. Do not use it.")
+    if "fit" in facts:
+        notes += _fit_cautions(settings, facts["fit"])
     if "map" in facts:
         notes += _map_cautions(settings, facts["map"])
     elif not settings.has_sources:
@@ -47,8 +56,37 @@ def cautions(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
     return notes
 
 
+def _fit_cautions(settings: Settings, facts: Facts) -> list[str]:
+    notes = []
+    if (facts["r2"] or 0) <= 0:
+        notes.append("On held-out plots the model does no better than their mean. Do not use it.")
+    if facts["groups"] < FEW_GROUPS:
+        notes.append(
+            f"The score rests on {facts['groups']} independent plots or groups of plots, so it "
+            "is rough."
+        )
+    distances = facts["distances_m"]
+    if distances and settings.makes_map and distances["area"] > 2 * distances["held_out"]:
+        notes.append(
+            f"The map lies typically {figure(distances['area'])} m from a plot, but validation "
+            f"could test only {figure(distances['held_out'])} m. Far from the plots, errors may "
+            "be larger than the score and the intervals say."
+        )
+    if settings.validation.uncertainty and not facts["has_uncertainty"]:
+        notes.append(
+            f"There are no prediction intervals: {facts['n']} held-out plots are too few. Raise "
+            "[validation] test_share, or cross-validate."
+        )
+    return notes
+
+
 def _map_cautions(settings: Settings, facts: Facts) -> list[str]:
     notes = []
+    if (outside := (facts["outside"] or 0) / facts["mapped"]) > MUCH_OUTSIDE:
+        notes.append(
+            f"{percent(outside)} of the map is unlike any plot. The score and the intervals do "
+            "not hold there; see the band `applicable` of uncertainty.tif."
+        )
     if unmapped := facts["wanted"] - facts["mapped"]:
         share = percent(unmapped / facts["wanted"])
         notes.append(f"{unmapped:,} pixels ({share}) lack a feature, so the map is empty there.")

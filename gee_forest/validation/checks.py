@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gee_forest.errors import InputError, listing
 
@@ -18,7 +19,7 @@ def check_plots(features: pd.DataFrame, target: pd.Series) -> None:
             f"A model needs {FEWEST_PLOTS} or more usable plots, but there are {len(target)}."
         )
     _check_target(target)
-    _check_features(features)
+    check_features(features)
 
 
 def _check_target(target: pd.Series) -> None:
@@ -30,7 +31,7 @@ def _check_target(target: pd.Series) -> None:
         )
 
 
-def _check_features(features: pd.DataFrame) -> None:
+def check_features(features: pd.DataFrame) -> None:
     names = features.columns
     if names.empty:
         raise InputError("There are no features to predict from.")
@@ -63,3 +64,10 @@ def _check_numbers(column: pd.Series, subject: str) -> None:
 def check_seed(seed: int) -> None:
     if not 0 <= seed < 2**32:
         raise InputError(f"[model] seed must be a whole number from 0 to {2**32 - 1}, not {seed}.")
+
+
+def check_labels(name: str, labels: ArrayLike, plots: int) -> np.ndarray:
+    values = np.asarray(labels, dtype=object)
+    if values.shape != (plots,):
+        raise InputError(f"There are {values.size} labels in '{name}' for {plots} plots.")
+    return values

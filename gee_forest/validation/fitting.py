@@ -1,36 +1,65 @@
-"""Fitting one pipeline on many sets of plots, on all cores."""
+"""Running many fits: in this process, and in others too once that is worth their start."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from importlib import import_module
+from queue import SimpleQueue
+from threading import Event, Thread
+from typing import Generic, TypeVar
 
-import numpy as np
-import pandas as pd
-from joblib import Parallel, cpu_count, delayed, parallel_config
-from sklearn.pipeline import Pipeline
+from joblib import cpu_count
+from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import threadpool_limits
 
-from gee_forest.models.tuning import fit_copy
-from gee_forest.progress import track
+Result = TypeVar("Result")
 
-# Idle workers soon leave, so that mapping has their memory.
-IDLE_SECONDS = 10
+# A process takes seconds to load the libraries, so quicker work is done without any.
+PATIENCE_SECONDS = 1.5
 
 
-def fit_each(
-    pipeline: Pipeline,
-    features: pd.DataFrame,
-    target: np.ndarray,
-    group: np.ndarray,
-    row_sets: Sequence[np.ndarray],
-) -> Iterable[Pipeline]:
-    """A copy of `pipeline` fitted on each set of rows, in order and as they become ready.
+def run_each(jobs: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+    """Each job's number and result, in no fixed order.
 
-    Small trees spend most of their time in Python, so this takes processes, not threads. They
-    only fit: predicting there would make each of them load or compile the prediction kernel.
+    Small trees spend most of their time in Python, so this takes processes, not threads.
     """
-    jobs = (
-        delayed(fit_copy)(pipeline, features.iloc[rows], target[rows], group[rows])
-        for rows in row_sets
-    )
-    with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=IDLE_SECONDS):
-        workers = min(cpu_count(), len(row_sets))
-        parallel = Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None)
-        return track(parallel(jobs), "Fitting and validating", len(row_sets))
+    shared = _Jobs(jobs)
+    for _ in range(min(cpu_count(), len(jobs)) - 1):
+        Thread(target=shared.help, daemon=True).start()
+    try:
+        for _ in jobs:
+            yield shared.next_result()
+    finally:
+        shared.over.set()
+
+
+class _Jobs(Generic[Result]):
+    def __init__(self, jobs: Sequence[Callable[[], Result]]) -> None:
+        self.over = Event()
+        self._waiting = enumerate(jobs)  # Taking from it is atomic.
+        self._finished: SimpleQueue[tuple[int, Future[Result]]] = SimpleQueue()
+
+    def next_result(self) -> tuple[int, Result]:
+        if self._finished.empty() and (taken := next(self._waiting, None)):
+            return taken[0], taken[1]()
+        number, future = self._finished.get()
+        return number, future.result()
+
+    def help(self) -> None:
+        """Feed one other process. It takes no job until it is ready, so none waits for it."""
+        if self.over.wait(PATIENCE_SECONDS):
+            return
+        with ProcessPoolExecutor(1) as process:
+            process.submit(_load_libraries).result()
+            while not self.over.is_set() and (taken := next(self._waiting, None)):
+                future = process.submit(_on_one_thread, taken[1])
+                wait([future])
+                self._finished.put((taken[0], future))
+
+
+def _load_libraries() -> None:
+    import_module("gee_forest.validation.candidates")
+
+
+def _on_one_thread(job: Callable[[], Result]) -> Result:
+    with threadpool_limits(1):
+        return job()

@@ -1,60 +1,155 @@
-"""The ways of holding plots out, each with its description in words."""
+"""The ways of holding plots out, each with its description and its reason in words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gee_forest.errors import InputError, suggestion
 from gee_forest.folds import hold_out, k_fold, leave_one_out, splits
+from gee_forest.validation import spatial
+from gee_forest.validation.options import DESIGNS, METHODS, Options
+from gee_forest.validation.places import surroundings
 
-METHODS = ("k-fold", "leave-one-out", "hold-out")
 FEWEST_GROUPS = 3
 FEWEST_TO_TRAIN = 5
 FEWEST_TO_SCORE = 3
+MOST_FOLDS = 1000
+ON_OTHERS = "predicted by a model chosen and fitted on the others alone"
 
 
 @dataclass(frozen=True)
 class Split:
     fold: np.ndarray
+    group: np.ndarray  # What was dealt into folds, and so counts as one independent observation.
     method: str
     explanation: str
+    reason: str = "The study asks for this method, so the design did not choose it."
+    distances_m: dict[str, float] | None = None  # Medians, to the nearest plot trained on.
 
 
-def split_plots(method: str, group: np.ndarray, folds: int, test_share: float, seed: int) -> Split:
-    """The plots' folds under the named method. `group` numbers the plots' groups from 0."""
-    if group.max() + 1 < FEWEST_GROUPS:
-        raise InputError(
-            f"Validation needs {FEWEST_GROUPS} or more independent groups of plots, but these "
-            f"form {group.max() + 1}. Plots that share an id, a cluster or a position are a group."
-        )
-    if method == "k-fold":
-        split = _k_fold(group, folds, seed)
-    elif method == "leave-one-out":
-        split = _leave_one_out(group)
-    elif method == "hold-out":
-        split = _hold_out(group, test_share, seed)
-    else:
-        raise InputError(f"There is no validation method '{method}'. {suggestion(method, METHODS)}")
-    _check_sizes(split, group)
+def split_plots(
+    options: Options,
+    group: np.ndarray,
+    seed: int,
+    design: str = "purposive",
+    points: np.ndarray | None = None,
+    area: np.ndarray | None = None,
+) -> Split:
+    """The plots' folds. `group` numbers the plots' groups from 0.
+
+    `points` are the plots' places and `area` regular places in the map, both in ground metres.
+    """
+    _check_request(options.method, design, group)
+    match options.method:
+        case "auto" if design != "purposive":
+            reason = (
+                f"The plots are a {design} sample of the area, so random folds estimate the "
+                "map's accuracy, where spatial folds would understate it."
+            )
+            split = replace(_k_fold(group, options.folds, seed), reason=reason)
+        case "auto" if points is None or not np.isfinite(points).all():
+            reason = (
+                "The plots are not declared a probability sample and not all have coordinates, "
+                "so the folds are random and the score holds only for places like the plots."
+            )
+            split = replace(_k_fold(group, options.folds, seed), reason=reason)
+        case "auto" | "knndm":
+            split = _matched(_located(points), area, group, options.folds, seed)
+        case "spatial-blocks":
+            split = _blocks(_located(points), group, options, seed)
+        case "k-fold":
+            split = _k_fold(group, options.folds, seed)
+        case "leave-one-out":
+            split = _leave_one_out(group)
+        case _:
+            split = _hold_out(group, options.test_share, seed)
+    _check_sizes(split)
     return split
+
+
+def matches_distances(method: str, design: str) -> bool:
+    """Whether the folds depend on where the map lies."""
+    return method == "knndm" or (method, design) == ("auto", "purposive")
+
+
+def can_train(group: np.ndarray) -> bool:
+    """Whether plots of these groups are enough to fit and tune a model on."""
+    return len(group) >= FEWEST_TO_TRAIN and np.ptp(group) > 0
 
 
 def _k_fold(group: np.ndarray, folds: int, seed: int) -> Split:
     return Split(
         k_fold(len(group), group, folds, seed),
+        group,
         f"{folds}-fold cross-validation" + (" by group" if _is_grouped(group) else ""),
         f"The plots were dealt at random into {folds} folds{_kept_whole(group)}, and each fold "
-        "was predicted by a model chosen and fitted on the others alone.",
+        f"was {ON_OTHERS}.",
+    )
+
+
+def _matched(
+    points: np.ndarray, area: np.ndarray | None, group: np.ndarray, folds: int, seed: int
+) -> Split:
+    land = "the land between them" if area is None else "the map"
+    wanted = spatial.distances_to(points, surroundings(points) if area is None else area)
+    split = _k_fold(group, folds, seed)
+    plots = "groups of plots" if _is_grouped(group) else "plots"
+    if not spatial.are_clumped(points, group, wanted):
+        reason = f"The {plots} lie no nearer to each other than to {land}, so random folds suit."
+    elif not (found := spatial.knndm(points, group, wanted, folds)) or not all(
+        can_train(found[1][rows]) for rows, _ in splits(found[0])
+    ):
+        reason = (
+            f"The {plots} lie in clumps too uneven for spatial folds, so the folds are random "
+            f"and the score may be too high for {land}."
+        )
+    else:
+        fold, clump = found
+        explanation = (
+            f"The plots were joined into {clump.max() + 1} clumps of neighbours"
+            f"{_kept_whole(group)}. The clumps were dealt into {folds} folds by nearest neighbour "
+            f"distance matching (kNNDM), and each fold was {ON_OTHERS}."
+        )
+        split = Split(fold, clump, f"{folds}-fold spatial cross-validation by kNNDM", explanation)
+        reason = (
+            f"The {plots} lie nearer to each other than to {land}, so the folds hold neighbours "
+            "out together, to test the model at the distances that it must bridge."
+        )
+    held_out = spatial.held_out_distances(points, split.fold)
+    distances = {"area": float(np.median(wanted)), "held_out": float(np.median(held_out))}
+    return replace(split, reason=reason, distances_m=distances)
+
+
+def _blocks(points: np.ndarray, group: np.ndarray, options: Options, seed: int) -> Split:
+    folds, size_m = options.folds, options.block_size_m or spatial.block_size(points, options.folds)
+    block = spatial.square_blocks(points, group, size_m)
+    if (count := block.max() + 1) < (needed := max(folds, FEWEST_GROUPS)):
+        raise InputError(
+            f"{folds} spatial folds need plots in {needed} or more blocks, but they lie in {count} "
+            f"of {size_m:,g} m. Lower [validation] block_size_m or folds."
+        )
+    return Split(
+        k_fold(len(block), block, folds, seed),
+        block,
+        f"{folds}-fold cross-validation by spatial blocks",
+        f"The plots lie in {count} squares of {size_m:,g} m{_kept_whole(group)}. The squares were "
+        f"dealt at random into {folds} folds, and each fold was {ON_OTHERS}.",
     )
 
 
 def _leave_one_out(group: np.ndarray) -> Split:
-    grouped = _is_grouped(group)
+    grouped, count = _is_grouped(group), group.max() + 1
+    plots = "groups of plots" if grouped else "plots"
+    if count > MOST_FOLDS:
+        raise InputError(
+            f"Leave-one-out would fit a model for each of {count:,} {plots}; the limit is "
+            f'{MOST_FOLDS:,}. With so many, method = "k-fold" and folds = 10 give nearly its score.'
+        )
     return Split(
         leave_one_out(len(group), group),
+        group,
         "leave-one-group-out cross-validation" if grouped else "leave-one-out cross-validation",
-        f"Each of the {group.max() + 1} {'groups of plots' if grouped else 'plots'} was predicted "
-        "by a model chosen and fitted on the others alone.",
+        f"Each of the {count} {plots} was {ON_OTHERS}.",
     )
 
 
@@ -62,9 +157,10 @@ def _hold_out(group: np.ndarray, test_share: float, seed: int) -> Split:
     fold = hold_out(len(group), group, test_share, seed)
     return Split(
         fold,
+        group,
         f"hold-out of {100 * fold.mean():.0f} %" + (" by group" if _is_grouped(group) else ""),
         f"Of {len(fold)} plots, {fold.sum()} were set aside at random{_kept_whole(group)}, and "
-        "predicted by a model chosen and fitted on the others alone.",
+        f"{ON_OTHERS}.",
     )
 
 
@@ -76,7 +172,29 @@ def _kept_whole(group: np.ndarray) -> str:
     return f", keeping each of their {group.max() + 1} groups whole" if _is_grouped(group) else ""
 
 
-def _check_sizes(split: Split, group: np.ndarray) -> None:
+def _located(points: np.ndarray | None) -> np.ndarray:
+    if points is None or not np.isfinite(points).all():
+        lacking = "all" if points is None else np.count_nonzero(~np.isfinite(points).all(axis=1))
+        raise InputError(
+            f"Spatial folds need coordinates, but {lacking} of the plots lack them. Give x, y and "
+            'crs under [plots], or use method = "k-fold".'
+        )
+    return points
+
+
+def _check_request(method: str, design: str, group: np.ndarray) -> None:
+    if method not in METHODS:
+        raise InputError(f"There is no validation method '{method}'. {suggestion(method, METHODS)}")
+    if design not in DESIGNS:
+        raise InputError(f"There is no design '{design}'. {suggestion(design, DESIGNS)}")
+    if group.max() + 1 < FEWEST_GROUPS:
+        raise InputError(
+            f"Validation needs {FEWEST_GROUPS} or more independent groups of plots, but these "
+            f"form {group.max() + 1}. Plots that share an id, a cluster or a position are a group."
+        )
+
+
+def _check_sizes(split: Split) -> None:
     scored = np.count_nonzero(split.fold)
     if scored < FEWEST_TO_SCORE:
         raise InputError(
@@ -84,10 +202,9 @@ def _check_sizes(split: Split, group: np.ndarray) -> None:
             "Raise test_share, or use k-fold."
         )
     for train, _ in splits(split.fold):
-        groups = len(np.unique(group[train]))
-        if len(train) < FEWEST_TO_TRAIN or groups < 2:
+        if not can_train(split.group[train]):
             raise InputError(
                 f"The {split.method} leaves too little to train on (plots: {len(train)}, "
-                f"groups: {groups}); it takes {FEWEST_TO_TRAIN} plots in 2 groups. "
-                "Hold fewer plots out at a time, or add plots."
+                f"groups: {len(np.unique(split.group[train]))}); it takes {FEWEST_TO_TRAIN} plots "
+                "in 2 groups. Hold fewer plots out at a time, or add plots."
             )

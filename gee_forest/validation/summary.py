@@ -1,86 +1,109 @@
 """What a training run found, as plain data for validation.json."""
 
 from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from gee_forest.ensembles import findings
 from gee_forest.ensembles.recipes import MODELS
-from gee_forest.folds import splits
-from gee_forest.metrics import regression_scores
 from gee_forest.selection.ranking import correlations
-from gee_forest.validation.methods import Split
+from gee_forest.validation.candidates import Candidate
+from gee_forest.validation.held_out import Trial
+from gee_forest.validation.options import Options
+from gee_forest.validation.scores import Scorer, plots_needed
 
 
-def describe_scores(
-    observed: np.ndarray, predicted: np.ndarray, weight: np.ndarray, split: Split
-) -> dict[str, Any]:
-    def scores(rows: np.ndarray) -> dict[str, float | None]:
-        found = regression_scores(observed[rows], predicted[rows], weight[rows])
-        # Whether the target has a true zero is told by all plots, not by those of one fold.
-        return found if observed.min() >= 0 else {**found, "rrmse": None}
-
-    weighted = ", weighted by the design" if np.ptp(weight) > 0 else ""
+def describe_scores(trial: Trial, scorer: Scorer, predicted: np.ndarray) -> dict[str, Any]:
+    split = trial.split
+    weighted = ", weighted by the design" if np.ptp(trial.weight) > 0 else ""
+    picking = (
+        " The choice among the compared candidates was also made again without each fold."
+        if trial.is_comparison
+        else ""
+    )
     return {
-        **scores(np.flatnonzero(split.fold)),
+        **scorer.with_intervals(predicted),
         "method": split.method,
-        "explanation": f"{split.explanation} The scores pool these predictions{weighted}; "
-        "the final model was then fitted on all plots.",
+        "reason": split.reason,
+        "explanation": f"{split.explanation}{picking} The scores pool these predictions"
+        f"{weighted}; the final model was then fitted on all plots.",
+        "groups": len(np.unique(split.group[scorer.held_out])),
+        "distances_m": split.distances_m,
         "folds": [
-            {"fold": number, **scores(held_out)}
-            for number, (_, held_out) in enumerate(splits(split.fold), start=1)
+            {"fold": number, **scorer.scores(predicted, split.fold == number)}
+            for number in range(1, split.fold.max() + 1)
         ],
     }
 
 
-def describe_model(pipeline: Pipeline, requested: str, selection: str) -> dict[str, str]:
-    name = getattr(pipeline["model"], "best_name_", requested)
-    return {
-        "name": name,
-        "title": MODELS[name].title,
-        "requested": requested,
-        "selection": selection,
-    }
+def by_label(scorer: Scorer, predicted: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    labels = labels.astype(str)
+    # Shorter first puts whole numbers in their order.
+    names = sorted(set(labels[scorer.held_out].tolist()))
+    names = sorted(names, key=lambda name: len(name) if name.isdigit() else np.inf)
+    return {name: scorer.with_intervals(predicted, labels == name) for name in names}
 
 
-def describe_sweep(pipeline: Pipeline) -> list[dict[str, float]]:
-    sweep = getattr(pipeline.named_steps.get("selection"), "sweep_", {})
-    return [{"k": k, "r2": r2} for k, r2 in sweep.items()]
-
-
-def describe_features(
-    pipeline: Pipeline, features: pd.DataFrame, observed: np.ndarray, folds_kept: Counter[str]
-) -> list[dict[str, Any]]:
-    """Every feature, best first; constant and duplicate columns come last."""
-    kept, importance = kept_features(pipeline), _importances(pipeline)
-    correlation = dict(zip(features, correlations(features, observed).tolist(), strict=True))
-    ranked = _selection_order(pipeline) or sorted(kept, key=lambda name: -importance.get(name, 0))
+def by_range(scorer: Scorer, predicted: np.ndarray, cuts: Sequence[float]) -> list[dict[str, Any]]:
+    """Classes of the observed target. Each holds its lower limit; None is an open end."""
+    observed = scorer.observed
+    quartiles = (float(f"{cut:.3g}") for cut in np.quantile(observed, [0.25, 0.5, 0.75]))
+    edges = [None, *sorted(set(cuts or quartiles)), None]
+    number = np.searchsorted(np.array(edges[1:-1]), observed, "right")
     return [
-        {
-            "name": name,
-            "kept": name in kept,
-            "importance": importance.get(name),
-            "correlation": correlation[name],
-            "folds_kept": folds_kept[name],
-        }
-        for name in dict.fromkeys([*ranked, *features])
+        {"from": low, "to": high, **scorer.with_intervals(predicted, number == at)}
+        for at, (low, high) in enumerate(pairwise(edges))
+        if (scorer.held_out & (number == at)).any()
     ]
 
 
-def kept_features(pipeline: Pipeline) -> list[str]:
-    return pipeline[:-1].get_feature_names_out().tolist()
+def describe_sample_size(trial: Trial, r2: float | None, options: Options) -> dict[str, Any] | None:
+    """The plots that would give the area's mean to the wanted precision, if a share makes sense."""
+    observed, count = trial.observed, len(trial.observed)
+    if r2 is None or observed.min() < 0:
+        return None
+    mean = np.average(observed, weights=trial.weight)
+    variance = np.average((observed - mean) ** 2, weights=trial.weight) * count / (count - 1)
+    variation = float(np.sqrt(variance) / mean)
+    wanted = {"precision": options.precision, "confidence": options.confidence}
+    return {
+        **wanted,
+        "with_model": plots_needed(variation * (1 - r2) ** 0.5, **wanted),
+        "field_only": plots_needed(variation, **wanted),
+    }
 
 
-def _importances(pipeline: Pipeline) -> dict[str, float]:
-    """Each kept feature's share of the final model's importance; empty if it has none."""
-    values = np.asarray(getattr(pipeline["model"], "feature_importances_", []), dtype=float)
-    if not values.sum() > 0:
-        return {}
-    return dict(zip(kept_features(pipeline), (values / values.sum()).tolist(), strict=True))
+def describe_model(candidate: Candidate, pipeline: Pipeline) -> dict[str, Any]:
+    return {
+        "model": {
+            "name": candidate.model,
+            "title": MODELS[candidate.model].title,
+            "selection": candidate.selection,
+            "feature_set": candidate.feature_set,
+        },
+        "sweep": [{"k": k, "r2": r2} for k, r2 in findings.sweep(pipeline).items()],
+        "tables": findings.tables(pipeline),
+    }
 
 
-def _selection_order(pipeline: Pipeline) -> list[str]:
-    order = getattr(pipeline.named_steps.get("selection"), "order_", [])
-    return pipeline["distinct"].get_feature_names_out()[order].tolist()
+def describe_features(
+    trial: Trial, pipeline: Pipeline, importance: Mapping[str, float], folds_kept: Counter[str]
+) -> list[dict[str, Any]]:
+    """Every feature: those in `importance`, which the model kept, by their share of it first."""
+    features, total = trial.features, sum(importance.values())
+    correlation = dict(zip(features, correlations(features, trial.observed).tolist(), strict=True))
+    ranked = dict.fromkeys([*findings.ranked_features(pipeline), *features])
+    return [
+        {
+            "name": name,
+            "kept": name in importance,
+            "importance": importance[name] / total if name in importance and total else None,
+            "correlation": None if name in trial.categories else correlation[name],
+            "folds_kept": folds_kept[name],
+        }
+        for name in sorted(ranked, key=lambda name: -importance.get(name, -1))
+    ]

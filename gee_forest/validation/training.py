@@ -1,110 +1,206 @@
-"""From plots to a frozen model and its held-out accuracy."""
+"""From plots to a frozen model, its held-out accuracy and its uncertainty."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
+from threadpoolctl import threadpool_limits
 
-from gee_forest.ensembles.recipes import build_pipeline
-from gee_forest.errors import InputError
-from gee_forest.folds import group_numbers, splits
+from gee_forest.folds import group_numbers
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.metrics import checked_weights
-from gee_forest.models.freeze import freeze
-from gee_forest.validation import summary
-from gee_forest.validation.checks import check_plots, check_seed
-from gee_forest.validation.fitting import fit_each
+from gee_forest.validation import intervals, summary
+from gee_forest.validation.candidates import Builder, Candidate
+from gee_forest.validation.checks import check_features, check_labels, check_plots, check_seed
+from gee_forest.validation.comparison import comparison_table, nested_picks
+from gee_forest.validation.held_out import Trial, Validated
 from gee_forest.validation.methods import split_plots
+from gee_forest.validation.options import Options
+from gee_forest.validation.outliers import find_outliers
+from gee_forest.validation.places import ground_points
+from gee_forest.validation.scores import Scorer
+from gee_forest.validation.trust import fit_uncertainty
+
+if TYPE_CHECKING:
+    from geopandas import GeoSeries
 
 
 @dataclass(frozen=True)
 class Training:
     model: FrozenModel  # Fitted on all plots.
-    predictions: np.ndarray  # Held out; NaN for a plot that never was.
-    fold: np.ndarray  # From 1; 0 for a plot that was never held out.
+    table: pd.DataFrame  # A row for each plot, with the columns of predictions.csv.
     summary: dict[str, Any]  # The content of validation.json.
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """Held out; NaN for a plot that never was."""
+        return self.table["prediction"].to_numpy()
+
+    @property
+    def fold(self) -> np.ndarray:
+        """From 1; 0 for a plot that was never held out."""
+        return self.table["fold"].to_numpy()
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The candidate to map, and the held-out predictions of the procedure that chose it."""
+
+    candidate: Candidate
+    validated: Validated
+    pipeline: Pipeline
+    dropped: np.ndarray
+    predictions: np.ndarray
+    picked: np.ndarray | None = None
+    comparison: Sequence[dict[str, Any]] = ()
 
 
 def train(
     features: pd.DataFrame,
     target: pd.Series,
     *,
-    model: str = "auto",
-    selection: str = "auto",
+    model: str | Sequence[str] = "auto",
+    selection: str | Sequence[str] = "auto",
     parameters: Mapping[str, Any] | None = None,
-    method: str = "k-fold",
-    folds: int = 5,
-    test_share: float = 0.2,
-    groups: np.ndarray | None = None,
-    weights: np.ndarray | None = None,
+    selection_parameters: Mapping[str, Any] | None = None,
+    feature_sets: Mapping[str, Sequence[str]] | None = None,
+    categories: Mapping[str, Mapping[str, int]] | None = None,
+    blocks: Sequence[Sequence[str]] = (),
+    design: str = "purposive",
+    groups: ArrayLike | None = None,
+    strata: ArrayLike | None = None,
+    weights: ArrayLike | None = None,
+    by: Mapping[str, ArrayLike] | None = None,
+    places: "GeoSeries | None" = None,
+    area: "GeoSeries | None" = None,
     seed: int = 0,
+    **validation: Any,
 ) -> Training:
     """Fit a model on all plots, and score the whole procedure on plots that it did not see.
 
-    Selection and tuning are repeated inside each fold. Plots with the same label in `groups`
-    always share a fold. `weights` weight the scores, not the fit.
+    Selection, tuning and the choice among several models, selections or feature sets are repeated
+    inside each fold. Plots with the same label in `groups` always share a fold. `weights` weight
+    the scores, not the fit. `categories` gives the codes that a categorical feature holds, and
+    `blocks` lists features that are selected together. `places` are the plots' geometries and
+    `area` regular points of the map. Other keywords are the fields of `Options`.
     """
     check_plots(features, target)
     check_seed(seed)
-    features, observed = features.astype(float), target.to_numpy(dtype=float)
-    group, weight = group_numbers(len(target), groups), checked_weights(weights, len(target))
-    split = split_plots(method, group, folds, test_share, seed)
-    pipeline = build_pipeline(model, selection, parameters, seed)
-    minimum = 0.0 if observed.min() >= 0 else None
+    options, count, categories = Options(**validation), len(target), categories or {}
+    labels = {name: check_labels(name, values, count) for name, values in (by or {}).items()}
+    stratum = None if strata is None else check_labels("strata", strata, count)
+    observed, weight = target.to_numpy(dtype=float), checked_weights(weights, count)
+    tried = (list(dict.fromkeys([n] if isinstance(n, str) else n)) for n in (model, selection))
+    builder = Builder(
+        next(tried),
+        next(tried),
+        parameters or {},
+        selection_parameters or {},
+        categories,
+        blocks,
+        seed,
+    )
+    candidates = builder.candidates(list(features), feature_sets or {})
+    for candidate in candidates:
+        if candidate.feature_set is not None:
+            check_features(features[candidate.features])
 
-    with _blaming(parameters):
-        final, predictions, folds_kept = _validate(
-            pipeline, features, observed, group, split.fold, minimum
+    # One thread, as in the processes that help, keeps the number of cores out of the results.
+    with threadpool_limits(1):
+        points, cells = (None if one is None else ground_points(one) for one in (places, area))
+        split = split_plots(options, group_numbers(count, groups), seed, design, points, cells)
+        drop = options.outlier_sd if options.drop_outliers else None
+        compares = len(candidates) > 1
+        trial = Trial(
+            features.astype(float), observed, weight, split, categories, drop, compares, seed
         )
+        scorer = Scorer(observed, weight, split.group, stratum, split.fold > 0, seed)
+        choice = _compare(trial, scorer, candidates) if compares else _only(trial, *candidates)
+        training = _conclude(trial, scorer, choice, options)
+        predicted = choice.predictions
+        more = {
+            "strata": {} if stratum is None else summary.by_label(scorer, predicted, stratum),
+            "by": {name: summary.by_label(scorer, predicted, one) for name, one in labels.items()},
+            "optimistic": None,
+        }
+        if options.select_first:
+            chosen = builder.build(choice.candidate.model, "none", None, [*training.model.features])
+            more["optimistic"] = scorer.with_intervals(trial.validate(chosen)[0].predictions)
+    return replace(training, summary=training.summary | more)
+
+
+def _only(trial: Trial, candidate: Candidate) -> _Choice:
+    validated, final = trial.validate(candidate, and_all=True)
+    assert final is not None
+    return _Choice(candidate, validated, *final, validated.predictions)
+
+
+def _compare(trial: Trial, scorer: Scorer, candidates: list[Candidate]) -> _Choice:
+    picks = nested_picks(trial, candidates)
+    results = [trial.validate(candidate)[0] for candidate in candidates]
+    order = np.argsort([scorer.scores(one.predictions)["rmse"] for one in results], kind="stable")
+    ranked, picks = [candidates[at] for at in order], np.argsort(order)[picks]
+    predictions, plots = np.array([results[at].predictions for at in order]), np.arange(len(picks))
+    ((_, pipeline, dropped),) = trial.fit([(ranked[0], plots)], "Fitting the winner")
+    return _Choice(
+        ranked[0],
+        results[order[0]],
+        pipeline,
+        dropped,
+        predictions[picks, plots],
+        np.array([candidate.label for candidate in ranked])[picks],
+        comparison_table(trial, scorer, ranked, predictions, picks),
+    )
+
+
+def _conclude(trial: Trial, scorer: Scorer, choice: _Choice, options: Options) -> Training:
+    model, predicted, rows = (
+        trial.frozen(choice.candidate, choice.pipeline),
+        choice.predictions,
+        scorer.held_out,
+    )
+    importance = {name: max(choice.validated.importance.get(name, 0), 0) for name in model.features}
+    outlier = np.zeros(len(rows), bool)
+    outlier[rows] = find_outliers(trial.observed[rows], predicted[rows], options.outlier_sd)
+    table = pd.DataFrame(
+        {
+            "observed": trial.observed,
+            "prediction": predicted,
+            "fold": trial.split.fold,
+            "outlier": outlier,
+        }
+    )
+    uncertainty = about_uncertainty = None
+    if options.uncertainty and rows.sum() >= intervals.FEWEST_PLOTS:
+        uncertainty, limits, about_uncertainty = fit_uncertainty(
+            trial, model, predicted, importance
+        )
+        table["lower"], table["upper"] = limits
+    if options.drop_outliers:
+        table["dropped"] = np.isin(table.index, choice.dropped)
+    if choice.picked is not None:
+        table["candidate"] = choice.picked
+    scores = summary.describe_scores(trial, scorer, predicted)
     findings = {
-        **summary.describe_scores(observed, predictions, weight, split),
-        "model": summary.describe_model(final, model, selection),
-        "features": summary.describe_features(final, features, observed, folds_kept),
-        "sweep": summary.describe_sweep(final),
+        **scores,
+        **summary.describe_model(choice.candidate, choice.pipeline),
+        "comparison": list(choice.comparison),
+        "features": summary.describe_features(
+            trial, choice.pipeline, importance, choice.validated.folds_kept
+        ),
+        "ranges": summary.by_range(scorer, predicted, options.ranges),
+        "outliers": {
+            "limit_sd": options.outlier_sd,
+            "flagged": int(outlier.sum()),
+            "dropped": len(choice.dropped) if options.drop_outliers else None,
+        },
+        "plots_needed": summary.describe_sample_size(trial, scores["r2"], options),
+        "uncertainty": about_uncertainty,
     }
-    return Training(_frozen(final, minimum), predictions, split.fold, findings)
 
-
-def _validate(
-    pipeline: Pipeline,
-    features: pd.DataFrame,
-    observed: np.ndarray,
-    group: np.ndarray,
-    fold: np.ndarray,
-    minimum: float | None,
-) -> tuple[Pipeline, np.ndarray, Counter[str]]:
-    """The fit on all plots, the held-out predictions, and how many folds kept each feature."""
-    training_rows, held_out_rows = zip(*splits(fold), strict=True)
-    all_rows = np.arange(len(observed))
-    fits = iter(fit_each(pipeline, features, observed, group, [all_rows, *training_rows]))
-    final = next(fits)
-    predictions = np.full(len(observed), np.nan)
-    folds_kept: Counter[str] = Counter()
-    for fitted, rows in zip(fits, held_out_rows, strict=True):
-        predictions[rows] = _frozen(fitted, minimum).predict(features.iloc[rows])
-        folds_kept.update(summary.kept_features(fitted))
-    return final, predictions, folds_kept
-
-
-def _frozen(fitted: Pipeline, minimum: float | None) -> FrozenModel:
-    return replace(freeze(fitted), minimum=minimum)
-
-
-@contextmanager
-def _blaming(parameters: Mapping[str, Any] | None) -> Iterator[None]:
-    """The libraries check a parameter's value only as they fit; say whose it is."""
-    try:
-        yield
-    except (ValueError, TypeError) as error:
-        if not parameters:
-            raise
-        given = ", ".join(f"{name} = {value!r}" for name, value in parameters.items())
-        # XGBoost puts a time and a source file before its message, and a stack trace after it.
-        reason = re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).strip().partition("\n")[0])
-        raise InputError(f"[model] parameters ({given}) cannot be used: {reason}") from error
+    known = {name: dict(codes) for name, codes in trial.categories.items()}
+    return Training(replace(model, categories=known, uncertainty=uncertainty), table, findings)

@@ -13,6 +13,7 @@ from gee_forest.errors import InputError
 from gee_forest.validation.training import train
 
 QUICK = {"model": "rf", "selection": "none", "parameters": {"n_estimators": 10}}
+LINEAR = {"model": "mlr", "selection": "none"}
 
 
 def make_plots(plots=40, features=5):
@@ -35,9 +36,36 @@ def test_predictions_and_scores_equal_the_libraries(name):
     assert result.predictions == pytest.approx(expected, rel=1e-5)
     assert result.summary["r2"] == pytest.approx(metrics.r2_score(y, expected), abs=1e-5)
     assert result.model.predict(X) == pytest.approx(model.fit(X, y).predict(X), rel=1e-5)
-    importances = {row["name"]: row["importance"] for row in result.summary["features"]}
-    assert importances == pytest.approx(dict(zip(X, model.feature_importances_, strict=True)))
-    assert list(importances.values()) == sorted(importances.values(), reverse=True)
+
+
+@pytest.mark.parametrize("method", ["k-fold", "leave-one-out"])
+def test_importance_is_each_features_share_of_a_linear_signal(method):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 3)), columns=["a", "b", "c"])
+    X /= X.std()
+    rows = train(X, X.b + 2 * X.c, method=method, **LINEAR).summary["features"]
+    assert [row["name"] for row in rows] == ["c", "b", "a"]
+    assert [row["importance"] for row in rows] == pytest.approx([0.8, 0.2, 0], abs=0.04)
+
+
+def test_outliers_are_flagged_and_dropped_only_from_training():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"height": np.linspace(1, 30, 80)})
+    clean = 10 * X.height + random.uniform(-9, 9, 80)
+    y = clean.mask(X.index.isin([5, 40]), clean * 10)
+    kept, dropped = train(X, y, **LINEAR), train(X, y, drop_outliers=True, **LINEAR)
+    assert np.flatnonzero(kept.table.outlier).tolist() == [5, 40]
+    assert np.flatnonzero(dropped.table.dropped).tolist() == [5, 40]
+    assert np.abs(dropped.predictions - 10 * X.height).max() < 5 < kept.summary["mae"]
+    assert dropped.summary["n"] == 80 and dropped.summary["rmse"] > 100
+
+
+def test_plots_needed_shrink_with_the_unexplained_variance():
+    X, y = make_plots()
+    summary = train(X, y, precision=0.01, **LINEAR).summary
+    field_only = (1.96 * y.std() / y.mean() / 0.01) ** 2
+    assert summary["plots_needed"]["field_only"] == pytest.approx(field_only, abs=4)
+    with_model = field_only * (1 - summary["r2"])
+    assert summary["plots_needed"]["with_model"] == pytest.approx(with_model, abs=4)
 
 
 def test_leave_one_out_with_groups_leaves_out_groups():
@@ -101,10 +129,11 @@ def test_a_held_out_target_cannot_reach_its_own_prediction():
 
 def test_results_depend_on_the_seed_and_not_on_the_cores(monkeypatch):
     X, y = make_plots(30)
+    monkeypatch.setattr("gee_forest.validation.fitting.PATIENCE_SECONDS", 0)
     results = []
     for cores, seed in [(2, 0), (1, 0), (1, 1)]:
         monkeypatch.setattr("gee_forest.validation.fitting.cpu_count", lambda cores=cores: cores)
-        results.append(train(X, y, method="hold-out", seed=seed).summary)
+        results.append(train(X, y, seed=seed, model="rf", selection="none").summary)
     assert results[0] == results[1] != results[2]
 
 
@@ -117,8 +146,8 @@ def test_the_summary_describes_the_selection():
     k = max(sweep, key=lambda step: step["r2"])["k"]
 
     assert [step["k"] for step in sweep] == list(range(2, 9))
-    assert [row["name"] for row in rows] == [*correlation.index, "flat", "copy"]
-    assert [row["correlation"] for row in rows[:8]] == pytest.approx(correlation.tolist())
+    assert [row["name"] for row in rows[k:]] == [*correlation.index[k:], "flat", "copy"]
+    assert {row["name"]: row["correlation"] for row in rows[:8]} == pytest.approx(dict(correlation))
     assert [row["kept"] for row in rows] == [True] * k + [False] * (10 - k)
     assert set(result.model.features) == set(correlation.index[:k])
     assert sum(row["importance"] for row in rows[:k]) == pytest.approx(1)
@@ -130,8 +159,7 @@ def test_the_smallest_and_oddest_table_trains():
     rare = pd.DataFrame({"rare": [True] + [False] * 9})
     result = train(rare, pd.Series([0] * 9 + [4]), folds=2)
     assert np.isfinite(result.predictions).all()
-    assert result.summary["model"]["requested"] == "auto"
-    assert result.summary["model"]["name"] in ("rf", "gbrt", "xgboost")
+    assert result.summary["model"]["name"] == "auto"
 
 
 @pytest.mark.parametrize(
@@ -144,6 +172,7 @@ def test_the_smallest_and_oddest_table_trains():
         (lambda X, y: (X * 0, y), "No feature varies"),
         (lambda X, y: (X[[]], y), "no features"),
         (lambda X, y: (X[["band1", "band1"]], y), "same name: band1"),
+        (lambda X, y: (X.assign(gap=np.nan), y), "'gap' is nan at 40 of 40"),
         (lambda X, y: (X.assign(ratio=np.inf), y), "'ratio' is inf"),
         (lambda X, y: (X.assign(height=-3.4e38), y), "'height' is -3.4e"),
     ],
@@ -165,6 +194,8 @@ def test_unusable_plots_are_explained(spoil, message):
         ({"method": "hold-out", "test_share": 20}, "between 0 and 1"),
         ({"method": "hold-out", "test_share": 0.02}, "Raise test_share"),
         ({"weights": np.zeros(40)}, "weight"),
+        ({"design": "randm"}, "Did you mean 'random'"),
+        ({"by": {"type": ["oak"]}}, "1 labels in 'type' for 40 plots"),
         ({"seed": -1}, "seed"),
         ({"model": "rf", "parameters": {"max_depth": -2}}, "max_depth = -2"),
         ({"model": "gbrt", "parameters": {"loss": "small"}}, "loss = 'small'"),

@@ -2,28 +2,43 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, JsonValue
 
 from gee_forest.ensembles.recipes import MODEL_NAMES, SELECTION_NAMES
-from gee_forest.study.settings.section import Name, Names, Section, one_of
+from gee_forest.study.settings.section import Name, Names, Section, as_list, one_of
+from gee_forest.validation.options import DESIGNS, METHODS, Options
+
+Model = Annotated[str, one_of(*MODEL_NAMES)]
+Selection = Annotated[str, one_of(*SELECTION_NAMES)]
+Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class ModelSettings(Section):
-    name: Annotated[str, one_of(*MODEL_NAMES)] = "auto"
-    selection: Annotated[str, one_of(*SELECTION_NAMES)] = "auto"
-    parameters: dict[str, bool | int | float | str] = Field(default_factory=dict)
+    name: Annotated[tuple[Model, ...], BeforeValidator(as_list)] = ("auto",)
+    selection: Annotated[tuple[Selection, ...], BeforeValidator(as_list)] = ("auto",)
+    parameters: dict[str, JsonValue] = Field(default_factory=dict)
+    selection_parameters: dict[str, JsonValue] = Field(default_factory=dict)
+    feature_sets: dict[Name, Names] = Field(default_factory=dict)
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
 
 
 class ValidationSettings(Section):
-    method: Annotated[str, one_of("k-fold", "leave-one-out", "hold-out")] = "k-fold"
-    folds: Annotated[int, Field(ge=2)] = 5
+    method: Annotated[str, one_of(*METHODS)] = Options.method
+    folds: Annotated[int, Field(ge=2)] = Options.folds
+    test_share: Share = Options.test_share
+    block_size_m: Annotated[float, Field(gt=0)] | None = Options.block_size_m
     by: Names = ()
-    test_share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    ranges: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
+    outlier_sd: Annotated[float, Field(ge=1.5)] = Options.outlier_sd
+    drop_outliers: bool = Options.drop_outliers
+    precision: Share = Options.precision
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = Options.confidence
+    select_first: bool = Options.select_first
+    uncertainty: bool = Options.uncertainty
 
 
 class DesignSettings(Section):
-    kind: Annotated[str, one_of("purposive", "random", "systematic")] = "purposive"
+    kind: Annotated[str, one_of(*DESIGNS)] = "purposive"
     cluster: Name | None = None
     stratum: Name | None = None
     weight: Name | None = None

@@ -1,0 +1,98 @@
+"""Scores of held-out predictions, with intervals from a bootstrap that follows the design."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, stdtrit
+
+from gee_forest.folds import group_numbers
+from gee_forest.metrics import regression_scores
+
+LEVEL = 0.95
+RESAMPLES = 2000
+FEWEST_GROUPS = 5
+MOST_PLOTS_NEEDED = 10**7
+
+
+class Scorer:
+    """Scores any predictions of the plots that were held out, or of some of them."""
+
+    def __init__(
+        self,
+        observed: np.ndarray,
+        weight: np.ndarray,
+        group: np.ndarray,
+        strata: np.ndarray | None,
+        held_out: np.ndarray,
+        seed: int,
+    ) -> None:
+        self.observed, self.weight, self.held_out = observed, weight, held_out
+        self._group = np.zeros(len(group), dtype=int)
+        _, first, self._group[held_out] = np.unique(
+            group[held_out], return_index=True, return_inverse=True
+        )
+        stratum = _pooled(np.zeros(len(first)) if strata is None else strata[held_out][first])
+        self._freedom = len(stratum) - len(np.unique(stratum))
+        self._draws = _resample(stratum, np.random.default_rng(seed))
+
+    def scores(self, predicted: np.ndarray, among: np.ndarray | bool = True) -> dict[str, Any]:
+        rows = self.held_out & among
+        found = regression_scores(self.observed[rows], predicted[rows], self.weight[rows])
+        # Whether the target has a true zero is told by all plots, not by a few of them.
+        return found if self.observed.min() >= 0 else found | {"rrmse": None}
+
+    def with_intervals(
+        self, predicted: np.ndarray, among: np.ndarray | bool = True
+    ) -> dict[str, Any]:
+        """The scores, and under `intervals` the limits of each, or None for too few groups."""
+        scores, rows = self.scores(predicted, among), self.held_out & among
+        groups = len(np.unique(self._group[rows]))
+        intervals: dict[str, list[float] | None] = {name: None for name in scores if name != "n"}
+        if groups >= FEWEST_GROUPS:
+            # Plain percentiles are too narrow for few groups, as the normal is against Student's t.
+            tail = ndtr(stdtrit(min(groups - 1, self._freedom), (1 - LEVEL) / 2))
+            for name, values in self._resampled_scores(predicted, rows).items():
+                if scores[name] is not None and (finite := values[np.isfinite(values)]).size:
+                    intervals[name] = np.quantile(finite, [tail, 1 - tail]).tolist()
+        return scores | {"intervals": intervals}
+
+    def _resampled_scores(self, predicted: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
+        observed, error = self.observed[rows], (predicted - self.observed)[rows]
+        centre = observed.mean()
+        terms = [error**2, np.abs(error), error, observed - centre, (observed - centre) ** 2]
+        weights = self._draws[self._group[rows]] * self.weight[rows, None]
+        with np.errstate(divide="ignore", invalid="ignore"):  # A resample may miss these plots.
+            mse, mae, bias, shift, square = np.array(terms) @ weights / weights.sum(axis=0)
+            variance = np.where(square - shift**2 > 1e-9 * square, square - shift**2, np.nan)
+            rmse = np.sqrt(mse)
+            rrmse = 100 * rmse / np.where(centre + shift > 1e-9 * centre, centre + shift, np.nan)
+        return {"r2": 1 - mse / variance, "rmse": rmse, "rrmse": rrmse, "mae": mae, "bias": bias}
+
+
+def _pooled(strata: np.ndarray) -> np.ndarray:
+    """A stratum of one group shows no variance, so such strata are joined, or join the largest."""
+    stratum = group_numbers(len(strata), pd.Series(strata))
+    sizes = np.bincount(stratum)
+    alone = sizes[stratum] == 1
+    return np.where(alone, -1 if alone.sum() > 1 else sizes.argmax(), stratum)
+
+
+def _resample(stratum: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A factor on each group's weight in each resample, by Rao and Wu's n - 1 draws a stratum."""
+    draws = np.ones((len(stratum), RESAMPLES), np.float32)
+    for number in np.unique(stratum):
+        members = np.flatnonzero(stratum == number)
+        if (count := len(members)) > 1:
+            counts = random.multinomial(count - 1, np.full(count, 1 / count), RESAMPLES)
+            draws[members] = counts.T * (count / (count - 1))
+    return draws
+
+
+def plots_needed(relative_sd: float, precision: float, confidence: float) -> int | None:
+    """The least n for which t * relative_sd / sqrt(n) is within `precision`; None if absurd."""
+    tail = (1 + confidence) / 2
+    count = max(2, int((stdtrit(np.inf, tail) * relative_sd / precision) ** 2))
+    while count < min((stdtrit(count - 1, tail) * relative_sd / precision) ** 2, MOST_PLOTS_NEEDED):
+        count += 1
+    return count if count < MOST_PLOTS_NEEDED else None

@@ -1,0 +1,57 @@
+"""A model's `Uncertainty`, from its held-out errors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gee_forest.frozen.model import FrozenModel
+from gee_forest.frozen.uncertainty import DISSIMILARITY, Uncertainty
+from gee_forest.validation.applicability import fit_applicability
+from gee_forest.validation.held_out import Trial
+from gee_forest.validation.intervals import LEVEL, find_driver, fit_intervals
+
+
+def fit_uncertainty(
+    trial: Trial, model: FrozenModel, predictions: np.ndarray, importance: Mapping[str, float]
+) -> tuple[Uncertainty, np.ndarray, dict[str, Any]]:
+    """It, the lower and upper limits of each held-out prediction, and a summary of both."""
+    stack, rows = trial.stack(model), trial.split.fold > 0
+    space, unlike = fit_applicability(
+        stack,
+        [row for row, name in enumerate(model.features) if name in trial.categories],
+        np.array([importance[name] for name in model.features]),
+        trial.split.fold,
+    )
+    predicted, observed, weight, group = (
+        part[rows] for part in (predictions, trial.observed, trial.weight, trial.split.group)
+    )
+    error = observed - predicted
+    # The last row makes DISSIMILARITY, which is -1, an index like the others.
+    drivers = np.vstack([stack, unlike])[:, rows]
+    found = find_driver(drivers, predicted, error, len(np.unique(group)))
+    driver = DISSIMILARITY if found in (None, len(stack)) else int(found or 0)
+    values = np.zeros(len(error)) if found is None else drivers[driver]
+    shape, reach = fit_intervals(predicted, error, values, weight, group, trial.seed)
+
+    limits = np.full((2, len(rows)), np.nan)
+    limits[:, rows] = np.clip(predicted + reach * [[-1], [1]], model.minimum, np.inf)
+    lower, upper = limits[:, rows]
+    covered, width = (lower <= observed) & (observed <= upper), upper - lower
+    summary = {
+        "level": LEVEL,
+        "mean_width": float(np.average(width, weights=weight)),
+        "widens_with": None if found is None else (*model.features, "dissimilarity")[driver],
+        "thirds": [
+            {
+                "from": float(predicted[third].min()),
+                "to": float(predicted[third].max()),
+                "n": len(third),
+                "covered": float(np.average(covered[third], weights=weight[third])),
+                "mean_width": float(np.average(width[third], weights=weight[third])),
+            }
+            for third in np.array_split(np.argsort(predicted, kind="stable"), 3)
+        ],
+        "threshold": space["threshold"],
+    }
+    return Uncertainty(level=LEVEL, driver=driver, **vars(shape), **space), limits, summary
