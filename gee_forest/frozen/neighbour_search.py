@@ -24,6 +24,7 @@ from gee_forest.frozen.doubles import (
 )
 
 BOX_POINTS = 16
+
 FARTHEST = 1e300  # An infinite distance has no bits to spare for a row number.
 
 
@@ -103,6 +104,7 @@ def _search(
     """Visit boxes outwards from each packet's own, and skip subtrees too far for every lane."""
     boxes, k = len(starts) - 1, keys.shape[1]
     tile, best = np.empty((len(stack), PACKET)), np.empty((k, PACKET))
+    found = np.empty((BOX_POINTS, PACKET))
     for start in range(0, len(order), PACKET):
         for lane in range(PACKET):
             pixel = order[start + lane if start + lane < len(order) else start]
@@ -116,53 +118,75 @@ def _search(
             box, span, node = own ^ step, step & -step, 0
             while span:
                 node = (boxes + box) // span
-                nearest = tagged(_to_box(tile, low, high, node, manhattan), mask, 0)
+                nearest = tagged(_to_box(tile, low[node], high[node], manhattan), mask, 0)
                 if not any_below(nearest, load(best, (k - 1) * PACKET)):
                     break
                 span //= 2
             step += span if span else 1
-            for point in range(starts[box], starts[box] if span else starts[box + 1]):
-                _offer(tagged(_to_point(tile, points, point, manhattan), mask, rows[point]), best)
+            if not span:
+                inside = slice(starts[box], starts[box + 1])
+                _visit(tile, points[inside], rows[inside], mask, manhattan, found, best)
         for lane in range(PACKET if start + PACKET <= len(order) else len(order) - start):
             for place in range(k):
                 keys[order[start + lane], place] = best[place, lane]
 
 
 @inlined
-def _to_point(tile: np.ndarray, points: np.ndarray, point: int, manhattan: bool) -> Any:
+def _to_point(tile: np.ndarray, point: np.ndarray, manhattan: bool) -> Any:
     total = repeat(0.0)
     if manhattan:
         for row in range(len(tile)):
-            total = total + magnitude(load(tile, row * PACKET) - points[point, row])
+            total = total + magnitude(point[row] - load(tile, row * PACKET))
     else:
         for row in range(len(tile)):
-            gap = load(tile, row * PACKET) - points[point, row]
+            gap = point[row] - load(tile, row * PACKET)
             total = multiply_add(gap, gap, total)
-    return if_below(total, FARTHEST, total, FARTHEST)
+    return _capped(total)
 
 
 @inlined
-def _to_box(tile: np.ndarray, low: np.ndarray, high: np.ndarray, node: int, manhattan: bool) -> Any:
+def _capped(distance: Any) -> Any:
+    return if_below(distance, FARTHEST, distance, FARTHEST)
+
+
+@inlined
+def _to_box(tile: np.ndarray, low: np.ndarray, high: np.ndarray, manhattan: bool) -> Any:
     """As `_to_point` for the nearest spot of a node, so rounding never puts it beyond a point."""
     total = repeat(0.0)
     for row in range(len(tile)):
         values = load(tile, row * PACKET)
-        spot = if_below(low[node, row], values, values, low[node, row])
-        gap = values - if_below(spot, high[node, row], spot, high[node, row])
+        spot = if_below(low[row], values, values, low[row])
+        gap = values - if_below(spot, high[row], spot, high[row])
         total = total + magnitude(gap) if manhattan else multiply_add(gap, gap, total)
-    return if_below(total, FARTHEST, total, FARTHEST)
+    return _capped(total)
 
 
 @inlined
-def _offer(key: Any, best: np.ndarray) -> None:
-    """Insert a key into each lane's ascending list, from the end, as far as any lane needs."""
-    place = len(best) - 1
-    above = load(best, place * PACKET)
-    while any_below(key, above):
-        below = load(best, (place - 1) * PACKET) if place else repeat(-1.0)
-        least = if_below(key, above, key, above)
-        store(best, place * PACKET, if_below(below, least, least, below))
-        above, place = below, place - 1
+def _visit(
+    tile: np.ndarray,
+    points: np.ndarray,
+    rows: np.ndarray,
+    mask: int,
+    manhattan: bool,
+    found: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    """Merge the points of a box into each lane's ascending list of keys.
+
+    No loop branches on a comparison: `found` keeps only the points that some lane needs.
+    """
+    count, worst = 0, load(best, (len(best) - 1) * PACKET)
+    for point in range(len(points)):
+        key = tagged(_to_point(tile, points[point], manhattan), mask, rows[point])
+        store(found, count * PACKET, key)
+        count += any_below(key, worst)
+    for at in range(count):
+        key, below = load(found, at * PACKET), repeat(-1.0)
+        for place in range(len(best)):
+            above = load(best, place * PACKET)
+            least = if_below(key, above, key, above)
+            store(best, place * PACKET, if_below(below, least, least, below))
+            below = above
 
 
 @kernel

@@ -48,7 +48,7 @@ class Neighbours(Form):
         return self.points.shape[1]
 
     def block_pixels(self) -> int:
-        return max(256, 2**21 // max(self.width, self.k, 32))
+        return max(256, 2**17 // max(self.k, 8))  # So that the keys stay in the cache.
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         keys = self._search.nearest(doubles(stack), self.k)

@@ -48,7 +48,8 @@ class BoostingRegressor(GradientBoostingRegressor):
 
 
 def checked_target(y: ArrayLike) -> np.ndarray:
-    return check_array(column_or_1d(y, warn=True), dtype=float, ensure_2d=False, input_name="y")
+    target = column_or_1d(y, warn=True)
+    return check_array(target, dtype=float, ensure_2d=False, ensure_min_samples=2, input_name="y")
 
 
 def _unit(model: Any, y: np.ndarray) -> float:

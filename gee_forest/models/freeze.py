@@ -56,12 +56,12 @@ def form_of(estimator: Any) -> Form:
 
 def _steps(estimator: Any) -> Iterator[Any]:
     """The estimators that the data passes through, with searches and pipelines opened up."""
+    inner = [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else []
     if hasattr(estimator, "best_estimator_") and not hasattr(estimator, "frozen_form"):
         yield from _steps(estimator.best_estimator_)
-    elif isinstance(estimator, Pipeline) and estimator.steps:
-        for _, step in estimator.steps:
-            if step not in (None, "passthrough"):
-                yield from _steps(step)
+    elif active := [step for step in inner if step not in (None, "passthrough")]:
+        for step in active:
+            yield from _steps(step)
     else:
         yield estimator
 

@@ -108,10 +108,10 @@ class LinearRegressor(SweepMixin, WeightedSum):
         rows = zip(names, estimates, self.standard_errors_, t, p, [None, *self.vif_], strict=True)
         left_out = np.setdiff1d(np.arange(self.n_features_in_), self.terms_)
         blanks = [[feature_names[column], *[None] * 5] for column in left_out]
+        assumption = "allow for the groups of" if self.clustered_ else "assume independent"
         note = (
-            f"Standard errors {'allow for the groups' if self.clustered_ else 'assume independent'}"
-            f"{' of' if self.clustered_ else ''} plots; t has {self.degrees_of_freedom_} degrees "
-            "of freedom. If the features were selected on these plots, p is too small."
+            f"Standard errors {assumption} plots; t has {self.degrees_of_freedom_} degrees of "
+            "freedom. If the features were selected on these plots, p is too small."
         )
         if blanks:
             note += " A term without numbers is constant, or follows from the terms before it."

@@ -25,9 +25,12 @@ MANIFEST = {
     "array_columns": [],
     "recipe": {},
     "training": {},
+    "categories": {},
+    "uncertainty": None,
     "form": {
         "kind": "trees",
-        "numbers": {"offset": 10.0, "divisor": 2.0},
+        "values": {"offset": 10.0, "divisor": 2.0},
+        "forms": {},
         "arrays": {
             "feature": {"dtype": "<i4", "shape": [3]},
             "value": {"dtype": "<f8", "shape": [3]},
@@ -39,8 +42,8 @@ MANIFEST = {
 def write_by_hand(path, feature=(0, -1, -1), value=(0.5, 2, 4), method=ZIP_DEFLATED, **changes):
     with ZipFile(path, "w", method) as file:
         file.writestr("model.json", json.dumps(MANIFEST | changes))
-        file.writestr("feature.bin", np.array(feature, "<i4").tobytes())
-        file.writestr("value.bin", np.array(value, "<f8").tobytes())
+        file.writestr("form/feature.bin", np.array(feature, "<i4").tobytes())
+        file.writestr("form/value.bin", np.array(value, "<f8").tobytes())
     return path
 
 
@@ -113,9 +116,11 @@ def test_a_failed_save_leaves_the_earlier_file(path, change):
         ({"value": [0.5, 2]}, "damaged"),
         ({"value": np.zeros(10**6)}, "too large"),
         ({"method": ZIP_BZIP2}, "unsupported method"),
-        (form_with(kind="spline"), "Upgrade"),
-        (form_with(numbers={"offset": 1.0}), "parts"),
-        (form_with(numbers={"offset": 1.0, "divisor": 0.0}), "divisor"),
+        (form_with(kind="novelty"), "Upgrade"),
+        (form_with(values={"offset": 1.0}), "parts"),
+        (form_with(values={"offset": 1.0, "divisor": 0.0}), "divisor"),
+        (form_with(values={"offset": "1", "divisor": 1.0}), "offset has the wrong type"),
+        ({"categories": {"ndvi": {"oak": 2**30}}}, "codes"),
         (value_as("|O", [3]), "dtype"),
         (value_as("<i8", [3]), "float64"),
         (value_as("<f8", [3, 1]), "flat"),

@@ -135,5 +135,5 @@ def test_checked_trees_cannot_be_changed_or_read_beyond_the_stack():
     feature[0] = 99
     assert trees.width == 2
     assert not trees.feature.flags.writeable
-    with pytest.raises(InputError, match="read 2 features"):
+    with pytest.raises(InputError, match="reads 2 features"):
         trees.predict(random_stack(5, width=1))

@@ -16,13 +16,14 @@ from sklearn.feature_selection import SelectKBest, VarianceThreshold, f_regressi
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import Normalizer
 from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
 
 from gee_forest.errors import InputError
 from gee_forest.frozen.trees import LEAF
-from gee_forest.models.freeze import XGBOOST_OBJECTIVES, freeze
+from gee_forest.models.freeze import form_of, freeze
+from gee_forest.models.freeze_trees import XGBOOST_OBJECTIVES
 from tests.frozen.reference import with_neighbours
 
 NAMES = ["flat", "noise", "red", "height", "slope"]
@@ -35,11 +36,11 @@ def plots(count=150, seed=0):
     return X, 20 + 3 * X[:, 2] + X[:, 3] / 400 + 2 * X[:, 4] + rng.normal(size=count)
 
 
-def on_thresholds(model, X):
+def on_thresholds(form, X):
     """The plots, and copies with one feature on a threshold or one float32 step from it."""
     rng, rows = np.random.default_rng(0), [X]
-    for feature in set(model.form.feature.tolist()) - {LEAF}:
-        values = with_neighbours(model.form.value[model.form.feature == feature]).repeat(4)
+    for feature in set(form.feature.tolist()) - {LEAF}:
+        values = with_neighbours(form.value[form.feature == feature]).repeat(4)
         rows.append(X[rng.integers(len(X), size=len(values))])
         rows[-1][:, feature] = values
     return np.concatenate(rows)
@@ -47,7 +48,7 @@ def on_thresholds(model, X):
 
 def assert_same(estimator, X):
     model = freeze(estimator)
-    rows = on_thresholds(model, X)
+    rows = on_thresholds(form_of(estimator), X)
     # XGBoost adds in float32; scikit-learn may fuse a multiplication into each addition.
     tolerance = 5e-5 if isinstance(estimator, XGBRegressor) else 1e-12
     assert_allclose(model.predict(rows), estimator.predict(rows), rtol=0, atol=tolerance)
@@ -211,7 +212,7 @@ class Scaling(VarianceThreshold):
         (RandomForestClassifier(2), "supported models"),
         (XGBClassifier(n_estimators=2, n_jobs=1), "supported models"),
         (Doubling(), "supported models"),
-        (make_pipeline(StandardScaler(), forest()), "StandardScaler.*selectors"),
+        (make_pipeline(Normalizer(), forest()), "Normalizer.*selectors"),
         (make_pipeline(Scaling(), forest()), "Scaling.*selectors"),
         (GridSearchCV(forest(), {}, cv=2, refit=False), "refit"),
         (boosting(init=LinearRegression()), "init"),
