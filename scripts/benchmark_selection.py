@@ -1,7 +1,7 @@
-"""Time top-k selection inside five folds against a plain scikit-learn loop, both on all cores.
+"""Time top-k selection, inside five folds and on all plots, against a plain scikit-learn loop.
 
-The loop scores every k on five inner folds, with the model that is finally fitted. It is also
-timed with 100 trees, as many as our trial models have. `--defaults` times `train` as it comes.
+The loop scores every k on five inner folds with the model that is finally fitted. The times are
+CPU seconds, summed over the six fits.
 """
 
 import argparse
@@ -9,18 +9,25 @@ import time
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
-from sklearn.base import clone
+from joblib import Parallel, delayed, parallel_config
 from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
-from gee_forest.ensembles.recipes import MODELS
-from gee_forest.models.tuning import draft
-from gee_forest.validation.training import train
+from gee_forest.ensembles.recipes import MODELS, build_pipeline
+from gee_forest.models.tuning import fit_copy
 
 FOLDS = KFold(5, shuffle=True, random_state=0)
+PARAMETERS = {"knn": {"k": 5}}  # The loop would need 30 times as long to tune k as well.
+PEERS = {
+    "mlr": [("model", LinearRegression())],
+    "ridge": [("scale", StandardScaler()), ("model", RidgeCV(np.logspace(-3, 4, 29)))],
+    "knn": [("scale", StandardScaler()), ("model", KNeighborsRegressor(5, weights="distance"))],
+}
 
 
 def synthetic_plots(plots, features):
@@ -32,51 +39,48 @@ def synthetic_plots(plots, features):
     return pd.DataFrame(table).add_prefix("band"), pd.Series(target)
 
 
-def plain_loop(model, features, target):
-    X, y = features.to_numpy(), target.to_numpy()
-    pipeline = Pipeline([("top", SelectKBest(f_regression)), ("model", model)])
-    search = GridSearchCV(pipeline, {"top__k": range(2, X.shape[1] + 1)}, cv=FOLDS)
+def plain_loop(name, features):
+    steps = PEERS.get(name) or [("model", MODELS[name].build(0))]
+    pipeline = Pipeline([("top", SelectKBest(f_regression)), *steps])
+    return GridSearchCV(pipeline, {"top__k": range(2, features + 1)}, cv=FOLDS)
+
+
+def timed_fit(model, X, y):
+    start = time.process_time()
+    return fit_copy(model, X, y, None), time.process_time() - start
+
+
+def nested(model, X, y, repeats):
+    """The least CPU time of the six fits, and their held-out R²."""
     training, held_out = zip(*FOLDS.split(X), strict=True)
-    fits = Parallel(-1)(
-        delayed(clone(search).fit)(X[rows], y[rows]) for rows in [*training, np.arange(len(y))]
-    )
+    times = []
+    for _ in range(repeats):
+        jobs = (delayed(timed_fit)(model, X[rows], y[rows]) for rows in [*training, slice(None)])
+        with parallel_config("loky", inner_max_num_threads=1):
+            fits, seconds = zip(*Parallel(-1)(jobs), strict=True)
+        times.append(sum(seconds))
     predicted = np.empty(len(y))
-    for fitted, rows in zip(fits[:-1], held_out, strict=True):
+    for fitted, rows in zip(fits, held_out, strict=False):
         predicted[rows] = fitted.predict(X[rows])
-    return r2_score(y, predicted)
-
-
-def ours(features, target, **settings):
-    return train(features, target, **settings).summary["r2"]
-
-
-def timed(label, work, *arguments, **settings):
-    start = time.perf_counter()
-    r2 = work(*arguments, **settings)
-    seconds = time.perf_counter() - start
-    print(f"{label:<32}{seconds:7.1f} s   R² {r2:.3f}", flush=True)
-    return seconds
+    return min(times), r2_score(y, predicted)
 
 
 def compare(name):
-    plots, model = synthetic_plots(99, 22), MODELS[name].build(0)
-    fast = timed(f"{name}: gee_forest", ours, *plots, model=name, selection="correlation")
-    full = timed(f"{name}: plain loop", plain_loop, model, *plots)
-    small = timed(f"{name}: plain loop, 100 trees", plain_loop, draft(model), *plots)
-    print(f"{name}: {full / fast:.1f}× the loop, {small / fast:.1f}× the loop with 100 trees\n")
+    X, y = (part.to_numpy() for part in synthetic_plots(99, 22))
+    pipeline = build_pipeline(name, "correlation", PARAMETERS.get(name), seed=0)
+    ours, our_r2 = nested(pipeline, X, y, repeats=3 if name in PEERS else 1)
+    loop, loop_r2 = nested(plain_loop(name, X.shape[1]), X, y, repeats=1)
+    print(
+        f"{name:<8}{loop / ours:6.1f}×   gee_forest {ours:7.3f} s, R² {our_r2:.3f};   "
+        f"loop {loop:6.1f} s, R² {loop_r2:.3f}",
+        flush=True,
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", default=["rf", "gbrt", "xgboost"])
-    parser.add_argument("--defaults", action="store_true")
-    options = parser.parse_args()
-    if options.defaults:
-        for shape in [(200, 25), (437, 11), (100, 300), (3000, 60)]:
-            timed("{} plots × {} features".format(*shape), ours, *synthetic_plots(*shape))
-        return
-    timed("warm-up", ours, *synthetic_plots(20, 3), model="xgboost", selection="none")
-    for name in options.models:
+    parser.add_argument("--models", nargs="+", default=[*PEERS, "xgboost", "gbrt", "rf"])
+    for name in parser.parse_args().models:
         compare(name)
 
 

@@ -3,7 +3,14 @@
 import numpy as np
 
 from gee_forest.ensembles.relevance import BLOCK_PLOTS, inverse_lengths
-from gee_forest.ensembles.shrinkage import TINY, Sample, robust_ridge
+from gee_forest.ensembles.shrinkage import (
+    TINY,
+    Sample,
+    linear_fit,
+    plot_weights,
+    robust_ridge,
+    shrunk_ridge,
+)
 from gee_forest.ensembles.terms import Bumps, Plane, Term, similarities
 
 PROCESS_CENTRES = 500
@@ -19,7 +26,7 @@ RANK_TOLERANCE = 1e-7
 def gaussian_process(sample: Sample) -> list[Term]:
     """A trend and a Gaussian process, in which each feature has its own length scale."""
     plots, features = sample.Z.shape
-    inverse = inverse_lengths(sample, robust_ridge(sample.Z, sample)[1])
+    inverse = inverse_lengths(sample, linear_fit(sample)[1])
     # The lengths suit one block of plots. More plots resolve finer detail.
     inverse *= max(1, plots / BLOCK_PLOTS) ** 0.25
     projection = np.diag(inverse)[:, np.argsort(-inverse, kind="stable")[:PROCESS_FEATURES]]
@@ -36,19 +43,22 @@ def directional(sample: Sample) -> list[Term]:
     Those are the main directions of the kernel model's own gradients. They can be contrasts
     between correlated bands, which no length scale per feature could express.
     """
-    plane = Plane(robust_ridge(sample.Z, sample)[0].slopes)
-    rest = sample._replace(y=sample.y - plane.apply(sample.Z))
-    bumps = _wide_bumps(rest, np.eye(sample.Z.shape[1]))
+    Z, (fit, weight) = sample.Z, linear_fit(sample)
+    plane = Plane(fit.slopes)
+    rest = sample._replace(y=sample.y - plane.apply(Z))
+    bumps = _wide_bumps(rest, np.eye(Z.shape[1]), weight)
     for _ in range(DIRECTION_ROUNDS):
-        bumps = _wide_bumps(rest, _steep_directions(bumps, sample.Z))
+        fitted = plane.apply(Z) + bumps.apply(Z)
+        weight = plot_weights(sample.y, fitted + np.average(sample.y - fitted, weights=weight))
+        bumps = _wide_bumps(rest, _steep_directions(bumps, Z), weight)
     return [plane, bumps]
 
 
-def _wide_bumps(sample: Sample, directions: np.ndarray) -> Bumps:
+def _wide_bumps(sample: Sample, directions: np.ndarray, weight: np.ndarray) -> Bumps:
     projection = directions * np.sqrt(SPREAD / ((sample.Z @ directions).var(axis=0).sum() + TINY))
     points = sample.Z @ projection
     centres, whitening = _centres(points, DIRECTIONAL_CENTRES, sample.seed)
-    fit, _ = robust_ridge(similarities(points, centres) @ whitening, sample, rounds=1)
+    fit = shrunk_ridge(similarities(points, centres) @ whitening, sample, weight)
     return Bumps(projection, centres, whitening @ fit.slopes)
 
 

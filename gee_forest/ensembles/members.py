@@ -14,6 +14,7 @@ from gee_forest.models.trees import extreme_boosting
 
 TREES = 120
 TRIAL_TREES = 40
+BOOSTING_ROUNDS = (100, 300)
 FEATURES_PER_SPLIT = 32  # Or a third of them, if that is more.
 
 
@@ -51,7 +52,7 @@ def _extra_trees(trees: int, features: int, seed: int) -> BaseEstimator:
 def _boosting(plots: int, seed: int) -> BaseEstimator:
     """More plots support more and deeper trees."""
     model = extreme_boosting(seed).set_params(
-        n_estimators=int(np.clip(plots / 5, 100, 300)),
+        n_estimators=int(np.clip(plots / 5, *BOOSTING_ROUNDS)),
         learning_rate=0.05,
         max_depth=int(np.clip(np.log2(plots) - 4, 3, 7)),
         min_child_weight=5,

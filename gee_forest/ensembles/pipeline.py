@@ -5,15 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
 
-from gee_forest.models.tuning import fit_copy
 from gee_forest.selection.base import Blocks
 
 
 class PlotPipeline(Pipeline):
-    """Selectors, then "indicators" if any feature is categorical, then the model.
+    """Selectors, then "indicators" if any feature is categorical, then "model".
 
     `categorical` and `blocks` are positions in the table given to `fit`. Each step is told where
     those columns are in the narrower table that reaches it.
@@ -37,21 +35,18 @@ class PlotPipeline(Pipeline):
         """As in any pipeline, a step's groups are passed as `<step>__groups`."""
         if unknown := set(params) - {f"{name}__groups" for name, _ in self.steps}:
             raise TypeError(f"fit takes only <step>__groups, not {sorted(unknown)}.")
-        categorical, blocks, fitted = self.categorical, self.blocks, []
+        categorical, blocks = self.categorical, self.blocks
         for name, step in self.steps:
-            if name == "indicators":
-                step.set_params(columns=categorical)
-            elif isinstance(step, SelectorMixin):
-                step.set_params(categorical=categorical, blocks=blocks)
-            step = fit_copy(step, X, y, params.get(f"{name}__groups"))
-            fitted.append((name, step))
-            if isinstance(step, SelectorMixin):
-                kept = step.get_support()
-                categorical = _moved(categorical, kept)
+            own = {"groups": params[key]} if (key := f"{name}__groups") in params else {}
+            if name == "model":
+                step.fit(X, y, **own)
+            elif name == "indicators":
+                X = step.set_params(columns=categorical).fit_transform(X)
+            else:
+                step.categorical, step.blocks = categorical, blocks
+                kept = step.fit(X, y, **own).get_support()
+                X, categorical = np.asarray(X, dtype=float)[:, kept], _moved(categorical, kept)
                 blocks = tuple(_moved(block, kept) for block in blocks)
-            if len(fitted) < len(self.steps):
-                X = step.transform(X)
-        self.steps = fitted
         return self
 
 

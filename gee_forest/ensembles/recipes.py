@@ -42,12 +42,8 @@ SELECTIONS = {
 _CAUTIOUS = SelectorRecipe("cautious:CautiousSelector", ranking="importance")
 # What selection = "auto" means. The other models shrink weak features themselves, and keep all.
 AUTO_SELECTIONS = {
-    "rf": _CAUTIOUS,
-    "gbrt": _CAUTIOUS,
-    "xgboost": _CAUTIOUS,
+    **dict.fromkeys(("rf", "gbrt", "xgboost", "svm", "knn"), _CAUTIOUS),
     "mlr": SELECTIONS["stepwise"],
-    "svm": SELECTIONS["importance"],
-    "knn": SELECTIONS["importance"],
 }
 MODEL_NAMES = tuple(MODELS)
 SELECTION_NAMES = ("auto", *SELECTIONS)

@@ -9,10 +9,14 @@ from gee_forest.models.base import is_ungrouped
 
 TINY = 1e-12
 PENALTIES = np.logspace(-4, 2.5, 40)  # Relative to the summed variance of the columns.
+TILT_FLOOR = 0.01  # Of the mean variance. Slighter axes may be mere rounding, and gain no more.
 FOLDS = 5
+REWEIGHTINGS = 2
 OUTLIER_SDS = 2.0
 SD_PER_MEAN_DEVIATION = np.sqrt(np.pi / 2)
 SPREAD_RANGE = (0.5, 2.0)
+
+Tilts = tuple[float, ...]
 
 
 class Sample(NamedTuple):
@@ -32,14 +36,21 @@ class Ridge(NamedTuple):
     )  # For each column, from 0 if the penalty sets its slope to 1 if the data do.
 
 
-def robust_ridge(basis: np.ndarray, sample: Sample, rounds: int = 2) -> tuple[Ridge, np.ndarray]:
+def robust_ridge(
+    basis: np.ndarray, sample: Sample, tilts: Tilts = (0,)
+) -> tuple[Ridge, np.ndarray]:
     """`shrunk_ridge`, refitted a few times with `plot_weights`; and the last of those weights."""
     weight = np.ones(len(basis))
-    fit = shrunk_ridge(basis, sample, weight)
-    for _ in range(rounds):
+    fit = shrunk_ridge(basis, sample, weight, tilts)
+    for _ in range(REWEIGHTINGS):
         weight = plot_weights(sample.y, basis @ fit.slopes + fit.offset)
-        fit = shrunk_ridge(basis, sample, weight)
+        fit = shrunk_ridge(basis, sample, weight, tilts)
     return fit, weight
+
+
+def linear_fit(sample: Sample) -> tuple[Ridge, np.ndarray]:
+    """`robust_ridge` on the features. Contrasts between correlated bands may say the most."""
+    return robust_ridge(sample.Z, sample, tilts=(0, 0.5, 1))
 
 
 def plot_weights(y: np.ndarray, fitted: np.ndarray) -> np.ndarray:
@@ -55,37 +66,44 @@ def plot_weights(y: np.ndarray, fitted: np.ndarray) -> np.ndarray:
     return weight / weight.mean()
 
 
-def shrunk_ridge(basis: np.ndarray, sample: Sample, weight: np.ndarray) -> Ridge:
+def shrunk_ridge(
+    basis: np.ndarray, sample: Sample, weight: np.ndarray, tilts: Tilts = (0,)
+) -> Ridge:
     """The mean of the ridge fits over all penalties, weighted by how well the plots support each.
 
     That is steadier than the best single penalty. Support is the marginal likelihood, which
     assumes independent plots; for grouped plots it is the error on held-out groups.
+    A principal axis is penalised in proportion to its variance to the power of a tilt. A tilt of 0
+    is plain ridge, which expects little of the minor axes; 1 expects as much of each.
     """
-    penalties = PENALTIES[:, None] * (basis.var(axis=0).sum() + TINY)
-    fits, log_support = _ridge_path(basis, sample.y, weight, penalties)
+    fits, log_support = _ridge_path(basis, sample.y, weight, tilts)
     if not is_ungrouped(sample.group) and sample.group.max() > 0:
-        log_support = _held_out_support(basis, sample, weight, penalties)
+        log_support = _held_out_support(basis, sample, weight, tilts)
     support = np.exp(log_support - log_support.max())
     return Ridge(*(support @ part / support.sum() for part in fits))
 
 
 def _held_out_support(
-    basis: np.ndarray, sample: Sample, weight: np.ndarray, penalties: np.ndarray
+    basis: np.ndarray, sample: Sample, weight: np.ndarray, tilts: Tilts
 ) -> np.ndarray:
-    y, groups, error = sample.y, sample.group.max() + 1, np.full(len(penalties), TINY)
+    y, groups, error = sample.y, sample.group.max() + 1, np.full(len(PENALTIES) * len(tilts), TINY)
     for train, test in splits(k_fold(len(y), sample.group, min(FOLDS, groups), sample.seed)):
-        fits, _ = _ridge_path(basis[train], y[train], weight[train], penalties)
+        fits, _ = _ridge_path(basis[train], y[train], weight[train], tilts)
         error += weight[test] @ (basis[test] @ fits.slopes.T + fits.offset - y[test, None]) ** 2
     return -groups / 2 * np.log(error)
 
 
 def _ridge_path(
-    basis: np.ndarray, y: np.ndarray, weight: np.ndarray, penalties: np.ndarray
+    basis: np.ndarray, y: np.ndarray, weight: np.ndarray, tilts: Tilts
 ) -> tuple[Ridge, np.ndarray]:
     """A fit with a row for each penalty, and the log marginal likelihood of each."""
     centre, mean = np.average(basis, 0, weight), np.average(y, weights=weight)
     design, target = (basis - centre) * np.sqrt(weight)[:, None], (y - mean) * np.sqrt(weight)
     squares, axes = _principal_axes(design)
+    powers = (squares + TILT_FLOOR * squares.sum() / design.shape[1]) ** np.array(tilts)[:, None]
+    penalties = np.vstack(
+        [np.outer(PENALTIES, row) * (squares / row).sum() / len(y) for row in powers]
+    )
     products = target @ design @ axes
     slopes = products / (squares + penalties) @ axes.T
     freedom = squares / (squares + penalties) @ (axes**2).T

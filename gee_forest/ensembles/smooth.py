@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from gee_forest.ensembles.shrinkage import TINY, Sample, plot_weights, robust_ridge, shrunk_ridge
+from gee_forest.ensembles.shrinkage import TINY, Sample, linear_fit, plot_weights, shrunk_ridge
 from gee_forest.ensembles.terms import Bends, Clamp, Plane, Term, excesses
 from gee_forest.folds import group_numbers
 from gee_forest.frozen.combinators import Blend, chain
@@ -29,6 +29,7 @@ class SmoothMember(RegressorMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: np.ndarray, y: np.ndarray, groups: np.ndarray | None = None) -> Self:
+        self.n_features_in_ = X.shape[1]
         self.clamp_, standard = Clamp.of(X), Standard.of(y, precision=1e-14)
         Z, group = self.clamp_.apply(X), group_numbers(len(y), groups)
         self.terms_ = self.learn(Sample(Z, standard.apply(y), group, self.random_state))
@@ -51,7 +52,7 @@ class SmoothMember(RegressorMixin, BaseEstimator):
 
 
 def linear(sample: Sample) -> list[Term]:
-    return [Plane(robust_ridge(sample.Z, sample)[0].slopes)]
+    return [Plane(linear_fit(sample)[0].slopes)]
 
 
 def additive(sample: Sample) -> list[Term]:

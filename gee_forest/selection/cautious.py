@@ -1,4 +1,4 @@
-"""The default selection for trees, which drops features only where that clearly helps."""
+"""The default selection of most models, which drops features only where that clearly helps."""
 
 import numpy as np
 from sklearn.base import BaseEstimator

@@ -25,10 +25,12 @@ class DistinctSelector(SelectorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         table = validate_data(self, X, dtype=float)
         unit = unit_numbers(table.shape[1], self.categorical, self.blocks)
-        is_category = np.isin(np.arange(len(unit)), self.categorical)
-        first = np.unique(np.vstack([table, is_category]), axis=1, return_index=True)[1]
-        useful = first[np.ptp(table, axis=0)[first] > 0]
-        self.support_ = np.isin(unit, unit[useful] if len(useful) else 0)
+        first: dict[tuple[bytes, bool], int] = {}
+        for column in np.flatnonzero(np.ptp(table, axis=0)).tolist():
+            values = (table[:, column] + 0.0).tobytes()  # The sum turns -0 into 0.
+            first.setdefault((values, column in self.categorical), column)
+        useful = list(first.values())
+        self.support_ = np.isin(unit, unit[useful] if useful else 0)
         return self
 
     def _get_support_mask(self) -> np.ndarray:

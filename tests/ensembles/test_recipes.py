@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -5,11 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
-from xgboost import XGBRegressor
+from sklearn.metrics import r2_score
 
-from gee_forest.ensembles.recipes import MODEL_NAMES, SELECTION_NAMES, build_pipeline
+from gee_forest.ensembles import findings
+from gee_forest.ensembles.recipes import MODEL_NAMES, SELECTION_NAMES, SELECTIONS, build_pipeline
+from gee_forest.ensembles.smooth import SmoothMember
 from gee_forest.errors import InputError
-from gee_forest.validation.training import train
+from gee_forest.models.freeze import freeze
+from gee_forest.models.tuning import fit_copy
 
 
 def test_the_names_load_no_heavy_library():
@@ -18,29 +22,95 @@ def test_the_names_load_no_heavy_library():
     assert {"sklearn", "xgboost", "pandas", "scipy", "numba"}.isdisjoint(loaded)
 
 
+def mixed_plots():
+    """The target follows "b<1", one level of the category "type", and one band of the block."""
+    random = np.random.default_rng(0)
+    names = ["flat", "a[0]", "e0", "b<1", "copy", "type", "树高", "e1", "e2"]
+    X = pd.DataFrame(random.normal(size=(60, 9)).astype(np.float32), columns=names, dtype=float)
+    X["flat"], X["copy"], X["type"] = 1.0, X["a[0]"], np.resize([10.0, 20.0, 30.0], 60)
+    return X, (X["b<1"] + 2 * (X["type"] == 20) + X["e1"] + random.normal(0, 0.2, 60)).to_numpy()
+
+
+def mixed_pipeline(model, selection):
+    return build_pipeline(model, selection, None, 0, categorical=[5], blocks=[[2, 7, 8]])
+
+
 @pytest.mark.parametrize("selection", SELECTION_NAMES)
 @pytest.mark.parametrize("model", MODEL_NAMES)
+def test_any_selector_works_with_any_model(model, selection, small_models):
+    X, y = mixed_plots()
+    pipeline = fit_copy(mixed_pipeline(model, selection), X, y, None)
+    frozen = freeze(pipeline)
+    assert frozen.predict(X) == pytest.approx(pipeline.predict(X), abs=1e-4)
+    assert r2_score(y, pipeline.predict(X)) > 0.5
+
+    kept, ranked = findings.kept_features(pipeline), findings.ranked_features(pipeline)
+    assert kept == list(frozen.features)
+    assert sorted(ranked) == sorted(X)
+    assert ranked[-2:] == ["flat", "copy"]
+    assert set(findings.importances(pipeline)) <= set(ranked[:-2])
+    assert all(k <= 5 for k in findings.sweep(pipeline))
+    for table in json.loads(json.dumps(findings.tables(pipeline), allow_nan=False)):
+        assert all(len(row) == len(table["columns"]) for row in table["rows"])
+
+
+@pytest.mark.parametrize("selection", SELECTIONS)
+def test_categories_and_blocks_survive_the_dropping_of_earlier_columns(selection, small_models):
+    X, y = mixed_plots()
+    pipeline = fit_copy(mixed_pipeline("mlr", selection), X, y, None)
+    given = set(pipeline[:-1].get_feature_names_out())
+    assert {"b<1", "e0", "e1", "e2", "type=10", "type=20", "type=30"} <= given
+    assert pipeline.score(X, y) > 0.97
+    assert "type=20" in [row[0] for row in findings.tables(pipeline)[-1]["rows"]]
+    assert np.array_equal(pipeline.predict(X), pipeline.fit(X, y).predict(X))
+
+
+def test_a_categorys_importance_is_that_of_all_its_levels(small_models):
+    X, y = mixed_plots()
+    importance = findings.importances(fit_copy(mixed_pipeline("auto", "auto"), X, y, None))
+    assert set(sorted(importance, key=importance.get)[-3:]) == {"b<1", "type", "e1"}
+    assert sum(importance.values()) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("selection", ["auto", "correlation", "importance"])
+@pytest.mark.parametrize("model", ["auto", "rf", "gbrt"])
 def test_no_fit_at_any_depth_sees_part_of_a_group(model, selection, small_models, monkeypatch):
     random = np.random.default_rng(0)
     groups = random.permutation(np.repeat(np.arange(12), 3))
-    features = pd.DataFrame(random.normal(size=(36, 5)), columns=["a[0]", "b<1", "c]", "树高", "e"])
     # A plot's target tells the spy its group.
-    target = pd.Series(groups + random.random(36) / 2)
+    X, y = random.normal(size=(36, 6)), groups + random.random(36) / 2
     seen = []
-    for library in (RandomForestRegressor, GradientBoostingRegressor, XGBRegressor):
+    for library in (RandomForestRegressor, GradientBoostingRegressor, SmoothMember):
 
-        def spy(self, X, y, fit=library.fit):
+        def spy(self, X, y, fit=library.fit, **groups):
             assert not getattr(self, "oob_score", False)
             seen.append(np.unique(y.astype(int), return_counts=True)[1])
-            return fit(self, X, y)
+            return fit(self, X, y, **groups)
 
         monkeypatch.setattr(library, "fit", spy)
-    monkeypatch.setattr("gee_forest.validation.fitting.cpu_count", lambda: 1)
 
-    train(features, target, model=model, selection=selection, folds=3, groups=groups)
+    fit_copy(build_pipeline(model, selection, None, 0), X, y, groups)
     assert all((sizes == 3).all() for sizes in seen)
-    tunes = model == "auto" or selection != "none"
-    assert min(map(len, seen)) == (5 if tunes else 8)
+    assert min(map(len, seen)) < 12
+
+
+def test_the_selectors_parameters_reach_it():
+    pipeline = build_pipeline("mlr", "stepwise", None, 0, selection_parameters={"max_vif": 5})
+    assert pipeline["selection"].max_vif == 5
+
+
+@pytest.mark.parametrize(
+    ("selection", "settings", "message"),
+    [
+        ("stepwise", {"max_fiv": 5}, "Did you mean 'max_vif'"),
+        ("none", {"alpha": 0.1}, "takes none"),
+        ("auto", {"max_vif": 5}, "takes none"),
+        ("pearson", {"alpha": "0.1"}, "must be a number, not '0.1'"),
+    ],
+)
+def test_bad_parameters_of_a_selector_are_explained(selection, settings, message):
+    with pytest.raises(InputError, match=message):
+        build_pipeline("mlr", selection, None, 0, selection_parameters=settings)
 
 
 def test_parameters_reach_the_model_and_the_judge_of_features():

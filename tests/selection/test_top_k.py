@@ -8,12 +8,14 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gee_forest.errors import InputError
+from gee_forest.models.knn import KNNRegressor
+from gee_forest.models.linear import LinearRegressor
 from gee_forest.selection.cautious import CautiousSelector
 from gee_forest.selection.distinct import DistinctSelector
 from gee_forest.selection.ranking import correlations
@@ -26,7 +28,14 @@ def linear(selector=TopKSelector):
     return selector(LinearRegression(), ranking="correlation")
 
 
-@parametrize_with_checks([TopKSelector(TREE), linear(), CautiousSelector(TREE), DistinctSelector()])
+@parametrize_with_checks(
+    [
+        TopKSelector(TREE),
+        TopKSelector(LinearRegressor(), ranking="correlation"),
+        CautiousSelector(TREE),
+        DistinctSelector(),
+    ]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
@@ -66,6 +75,29 @@ def test_a_forest_is_ranked_by_its_importance_and_scored_out_of_bag():
     assert selector.sweep_ == pytest.approx(
         {k: forest.fit(X[:, np.sort(order[:k])], y).oob_score_ for k in range(2, 6)}
     )
+
+
+def test_a_linear_sweep_equals_leaving_each_plot_out_with_blocks_whole():
+    X, y = make_regression(25, 5, noise=30, random_state=0)
+    selector = TopKSelector(LinearRegressor(), ranking="correlation", blocks=[[0, 3]]).fit(X, y)
+    assert list(selector.sweep_) == [2, 3, 4]
+    for k, r2 in selector.sweep_.items():
+        top = X[:, np.isin(selector.unit_, selector.ranked_units_[:k])]
+        plain = cross_val_predict(LinearRegression(), top, y, cv=LeaveOneOut())
+        assert r2 == pytest.approx(r2_score(y, plain))
+
+
+def test_a_forest_ranks_for_a_model_without_importances():
+    X = np.random.default_rng(0).normal(size=(80, 5))
+    selector = TopKSelector(KNNRegressor()).fit(X, X[:, 3] ** 2 + X[:, 1])
+    assert selector.get_support(indices=True).tolist() == [1, 3]
+
+
+def test_a_wide_block_of_noise_does_not_outrank_a_real_feature():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(60, 66))
+    selector = TopKSelector(TREE, ranking="correlation", blocks=[range(64)])
+    assert selector.fit(X, X[:, 65] + random.normal(0, 1.5, 60)).order_[0] == 65
 
 
 def test_grouped_plots_are_not_scored_out_of_bag():
@@ -109,13 +141,15 @@ def test_constant_and_duplicate_columns_are_dropped():
     X = np.array([[5, 2, 1, 2], [5, 3, 0, 3]])
     assert DistinctSelector().fit(X).get_support(indices=True).tolist() == [1, 2]
     assert DistinctSelector().fit(np.ones((3, 2))).get_support(indices=True).tolist() == [0]
+    assert DistinctSelector(categorical=[3], blocks=[[0, 2]]).fit(X).get_support().all()
 
 
 @pytest.mark.parametrize(
     ("selector", "groups", "message"),
     [
         (TopKSelector(ranking="corelation"), None, "Did you mean 'correlation'"),
-        (TopKSelector(LinearRegression()), None, "has no importances"),
+        (TopKSelector(blocks=[[0, 3]]), None, "columns 0 to 2, but not 3"),
+        (TopKSelector(blocks=[[0, 1], [1, 2]]), None, "one block only"),
         (linear(), np.zeros(20), "2 or more groups"),
     ],
 )
