@@ -24,7 +24,7 @@ class ExtremeBoostingRegressor(XGBRegressor):
     It tunes nothing, so it ignores `groups`.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:  # type: ignore[override]
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         target = checked_target(y)
         mean, scale, _ = Standard.of(target, 1e-14)
         is_unitless = self.objective in UNITLESS and self.base_score is None
@@ -32,7 +32,7 @@ class ExtremeBoostingRegressor(XGBRegressor):
         super().fit(X, (target - self.mean_) / self.scale_)
         return self
 
-    def predict(self, X: ArrayLike) -> np.ndarray:  # type: ignore[override]
+    def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
         validate_data(self, X, reset=False, accept_sparse=True, ensure_all_finite="allow-nan")
         return self.mean_ + self.scale_ * super().predict(X).astype(float)

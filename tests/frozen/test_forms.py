@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 from dataclasses import fields, replace
 from zipfile import ZipFile
 
@@ -147,6 +150,20 @@ def test_nested_forms_survive_the_file(tmp_path):
         assert_array_equal(
             getattr(loaded.form.members[4], part.name), getattr(NEIGHBOURS, part.name)
         )
+
+
+def test_a_processor_without_wide_vectors_agrees(tmp_path):
+    model = replace(MODEL, form=Blend(MEMBERS[:5], np.ones(5)))
+    model.save(tmp_path / "model.gfm")
+    np.save(tmp_path / "stack.npy", stack := random_stack(99))
+    script = (
+        "import numpy as np; from gee_forest.frozen.model import load_model;"
+        "np.save('out.npy', load_model('model.gfm').predict_pixels(np.load('stack.npy')))"
+    )
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": "cache"}
+    command = [sys.executable, "-c", script]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | settings, check=True)
+    assert_allclose(np.load(tmp_path / "out.npy"), model.predict_pixels(stack), atol=1e-10)
 
 
 def test_nesting_has_a_limit(tmp_path, monkeypatch):

@@ -46,6 +46,7 @@ def plots(count=80, seed=0):
 
 
 @each()
+@pytest.mark.filterwarnings("ignore::UserWarning")  # XGBoost remarks on the odd inputs.
 def test_scikit_learns_checks(model):
     check_estimator(model, on_skip=None)
 
