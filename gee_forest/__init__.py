@@ -16,6 +16,7 @@ _HOMES = {
     "TopKSelector": "selection.top_k",
     "demo": "study.demo",
     "freeze": "models.freeze",
+    "glcm": "local.kernels.texture",
     "init": "study.template",
     "load_model": "frozen.model",
     "predict": "mapping.predict",

@@ -8,6 +8,8 @@ from affine import Affine
 from pyproj import CRS
 
 from gee_forest.grid import Grid
+from gee_forest.study.inputs import Inputs
+from gee_forest.study.study_file import read_settings
 
 UTM = "EPSG:32650"
 WEST, NORTH = 500_000, 3_000_000
@@ -79,3 +81,18 @@ class SmallStudy:
 
     def snapshot(self):
         return {path.name: path.read_bytes() for path in self.results.iterdir() if path.is_file()}
+
+
+def inputs_of(folder, text):
+    """The inputs of a study whose plots are never read."""
+    folder.mkdir(exist_ok=True)
+    plots = '[plots]\npath = "plots.csv"\ntarget = "volume"\nradius_m = 45\n'
+    (folder / "study.toml").write_text(plots + text, encoding="utf-8")
+    return Inputs(read_settings(folder / "study.toml"), folder, folder / "cache")
+
+
+def feature_images(inputs):
+    """Every feature on the whole grid, by name."""
+    stack, whole = inputs.stack(inputs.features), inputs.grid.whole
+    stack.prepare([whole])
+    return dict(zip((one.name for one in inputs.features), stack.read(whole), strict=True))

@@ -16,6 +16,10 @@ def _keeping_gaps(function: Callable[[Values, Values], NDArray]) -> Callable[...
     return lambda a, b: np.where(np.isnan(a + b), np.nan, function(a, b))
 
 
+def _fill(value: Values, other: Values) -> Values:
+    return np.where(np.isnan(value), other, value)
+
+
 OPERATIONS: dict[Operator, Callable[..., Values]] = {
     "add": np.add,
     "subtract": np.subtract,
@@ -38,7 +42,7 @@ OPERATIONS: dict[Operator, Callable[..., Values]] = {
     "at_least": _keeping_gaps(np.greater_equal),
     "bitwise_and": _keeping_gaps(lambda a, b: a.astype(np.int64) & b.astype(np.int64)),
     "mask": _keeping_gaps(lambda value, keep: np.where(keep != 0, value, np.nan)),
-    "fill": lambda value, other: np.where(np.isnan(value), other, value),
+    "fill": _fill,
 }
 # An infinity from these could turn finite again further on, as in 1 / (x / 0).
 MAY_BE_INFINITE = {"divide", "power", "log", "exp"}

@@ -86,7 +86,7 @@ def _kinship(node: Expression) -> Hashable:
         case Composite():
             return Composite, node.scenes
         case Window() | FineWindow():
-            return type(node), node.input, node.size, node.round
+            return isinstance(node, FineWindow), node.input, node.size, node.round
         case Texture():
             return Texture, node.size, node.levels
     return node

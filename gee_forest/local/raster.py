@@ -85,7 +85,7 @@ class Raster:
     ) -> NDArray[np.float32]:
         """Stored values in a tile of the raster's own grid. `nodata` is one more fill value.
 
-        For a flag it is the only one: a file's tag of 0 is not meant for its flags, where 0 is good.
+        For a flag it is the only one, as 0 is a good flag even in a file tagged with it.
         """
         inside = tile.overlap(self.grid.whole)
         if inside is None:

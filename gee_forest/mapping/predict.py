@@ -133,6 +133,7 @@ def _called(name: str, bands: list[tuple[Raster, Feature]]) -> list[Feature]:
 
 def _predict_table(model: FrozenModel, path: Path, output: Path, overwrite: bool) -> Coverage:
     # Imported here, since rasters need none of the table libraries.
+    from gee_forest.plots.attributes import read_categories
     from gee_forest.plots.output import write_csv
     from gee_forest.plots.table import read_table
 
@@ -141,7 +142,9 @@ def _predict_table(model: FrozenModel, path: Path, output: Path, overwrite: bool
         logger.warning(note)
     if COLUMN in map(str.casefold, table.columns):
         raise InputError(f"{path.name} already has a column '{COLUMN}'. Rename or remove it.")
-    factors = {name: table.text(name) for name in model.features if name in model.categories}
+    factors = {
+        name: read_categories(table, name) for name in model.features if name in model.categories
+    }
     numbers = {name: table.numbers(name) for name in model.features if name not in factors}
     for name, values in numbers.items():
         require_same_units(name, values, model.training, UNITS_REMEDY)

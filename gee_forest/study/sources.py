@@ -2,35 +2,29 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-import numpy as np
-import shapely
-
 from gee_forest.errors import InputError, suggestion
 from gee_forest.features import derived
-from gee_forest.features.expression import Constant, Operation, rescale
+from gee_forest.features.expression import rescale
 from gee_forest.features.feature import Feature
 from gee_forest.features.products import ELEVATION_MODELS, PRODUCTS
 from gee_forest.features.recipe import Recipe, Source
 from gee_forest.features.sensors import SENSORS
-from gee_forest.features.sources import AssetBand, PolygonField, RasterBand, engines_of
+from gee_forest.features.sources import AssetBand, PolygonField, engines_of
 from gee_forest.features.spectral import Spectrum
 from gee_forest.features.terrain import Terrain
-from gee_forest.local.alignment import FINER
 from gee_forest.local.bands import band_features
-from gee_forest.local.polygons import in_pixels
 from gee_forest.plots.attributes import PolygonLayer, holds_labels, read_categories
 from gee_forest.study.imagery import imagery_source, spectral_source
-from gee_forest.study.settings.derived import MAX_WINDOW, WindowSettings
 from gee_forest.study.settings.sources import (
     AssetSettings,
     PolygonSettings,
     RasterSettings,
     TerrainSettings,
 )
+from gee_forest.study.windows import window_features
 
 if TYPE_CHECKING:
     from gee_forest.study.inputs import Inputs
@@ -60,7 +54,7 @@ def study_features(inputs: Inputs) -> tuple[Feature, ...]:
     for of, texture in textures:
         recipe.add(derived.textures(of, texture.window, texture.levels, texture.measures))
     for of, window in windows:
-        recipe.add(_windows(of, window, inputs))
+        recipe.add(window_features(of, window, inputs))
     recipe.drop(settings.features.drop)
     if settings.has_sources and not recipe.features:
         raise InputError("The sources give no feature. List some `bands` or `indices`.")
@@ -153,46 +147,3 @@ def _terrain(settings: TerrainSettings, inputs: Inputs) -> Terrain:
         )
     product = ELEVATION_MODELS[str(settings.dem).lower()]
     return Terrain(product.band, product.title)
-
-
-def _windows(of: Feature, settings: WindowSettings, inputs: Inputs) -> list[Feature]:
-    cell_m = _finer_cell_m(of, inputs)
-    options = {"cell_m": cell_m or inputs.grid.pixel_size_m, "is_fine": cell_m is not None}
-    if settings.window != "plot":
-        return derived.windows(of, settings.window, settings.statistics, **options)  # type: ignore[arg-type]
-    across_m, is_round = _plot_width_m(inputs)
-    size = 2 * round((across_m / options["cell_m"] - 1) / 2) + 1
-    if not 3 <= size <= MAX_WINDOW:
-        raise InputError(
-            f"A plot is {across_m:.3g} m across and {of.name} has cells of {options['cell_m']:.3g} "
-            f"m, but a window takes 3 to {MAX_WINDOW} cells. Give `window` as a number."
-        )
-    return derived.windows(
-        of, size, settings.statistics, is_round=is_round, label="plot", **options
-    )  # type: ignore[arg-type]
-
-
-def _finer_cell_m(of: Feature, inputs: Inputs) -> float | None:
-    """The cell size of the feature's rasters, if they share a grid that is finer than the map's."""
-    leaves = [node for node in of.expression.walk() if not isinstance(node, Constant | Operation)]
-    if not all(isinstance(node, RasterBand) for node in leaves):
-        return None
-    first, *others = (inputs.local.files.raster(node.path).grid for node in leaves)  # type: ignore[attr-defined]
-    is_finer = inputs.grid.pixel_size_m >= FINER * first.pixel_size_m
-    return first.pixel_size_m if is_finer and all(grid == first for grid in others) else None
-
-
-def _plot_width_m(inputs: Inputs) -> tuple[float, bool]:
-    """A plot's width, and whether it is round."""
-    plots, geometry = inputs.settings.plots, inputs.plots.geometry
-    if plots.radius_m or plots.side_m:
-        return plots.side_m or 2 * (plots.radius_m or 0), not plots.side_m
-    shapes = np.array([]) if geometry is None else in_pixels(geometry.dropna(), inputs.grid)
-    shapes = shapes[shapely.area(shapes) > 0]
-    if not len(shapes):
-        raise InputError('window = "plot" needs polygons, or `radius_m` or `side_m` in [plots].')
-    area, length = shapely.area(shapes), shapely.length(shapes)
-    # A circle's ratio is 1, and a square's 0.79.
-    is_round = bool(np.median(4 * math.pi * area / length**2) > 0.9)
-    width = math.sqrt(np.median(area) * (4 / math.pi if is_round else 1))
-    return width * inputs.grid.pixel_size_m, is_round

@@ -7,9 +7,9 @@ from gee_forest.features.feature import Feature
 from gee_forest.features.formula import parse
 from gee_forest.features.indices import CONSTANTS, FORMULAS, index_formula, index_name
 from gee_forest.features.recipe import Recipe, Source
-from gee_forest.features.spectral import TASSELED_CAP, Spectrum
 from gee_forest.features.sensors import SENSORS
 from gee_forest.features.sources import SceneBand
+from gee_forest.features.spectral import TASSELED_CAP, Spectrum
 from gee_forest.local.arithmetic import evaluate
 
 VALUES = {"B": 0.03, "G": 0.06, "R": 0.04, "RE1": 0.1, "RE2": 0.25, "RE3": 0.3, "N": 0.36}
@@ -71,7 +71,9 @@ def test_names_in_any_case_and_near_misses():
         index_name("bai")
 
 
-@pytest.mark.parametrize("formula", ["__import__('os')", "N.real", "N if R else B", "'a'", "True", "max(N)", "1e999"])
+@pytest.mark.parametrize(
+    "formula", ["__import__('os')", "N.real", "N if R else B", "'a'", "True", "max(N)", "1e999"]
+)
 def test_a_formula_is_never_run(formula):
     with pytest.raises(InputError, match="not allowed"):
         value_of(formula)

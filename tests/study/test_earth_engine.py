@@ -5,12 +5,16 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 import shapely
+from pyproj import Transformer
 
 import gee_forest as gf
+from gee_forest.features.products import ELEVATION_MODELS, PRODUCTS
 from gee_forest.study.inputs import Inputs
 from tests.earthengine import truth
 from tests.makers import QUICK_MODEL, centres, make_grid, values_at, write_layer, write_raster
+from tests.standin.world import PALSAR, USER_IMAGE, WORLDCOVER
 
 SENSORS = {
     "sentinel-2": ('bands = ["B4", "B8", "B11"]', "B11", truth.sentinel_2),
@@ -87,3 +91,51 @@ def test_a_period_without_scenes_names_the_remedy(tmp_path, earth_engine):
     assert "Download of at most" in study.plan()[-1] and not earth_engine.log
     with pytest.raises(gf.InputError, match=r"No .*scene"):
         study.run()
+
+
+def test_radar_embedding_products_and_a_land_cover_mask(tmp_path, earth_engine):
+    world = earth_engine.world
+    more = "".join(
+        f'[[imagery]]\nsensor = "{sensor}"\nstart = {world.start}\nend = {world.end}\n'
+        for sensor in ("sentinel-1", "palsar", "embedding")
+    )
+    more += "".join(
+        f'[[assets]]\nid = "{name}"\n'
+        for name in (*PRODUCTS, USER_IMAGE)
+        if name not in ELEVATION_MODELS
+    )
+    study, plots = write_study(tmp_path, earth_engine, "landsat", more + "[terrain]")
+    study.path.write_text(
+        study.path.read_text().replace("[region]", '[region]\nmask = "worldcover"')
+    )
+    facts = gf.Study.load(tmp_path).sample().facts["sample"]
+    samples = pd.read_csv(study.results / "samples.csv")
+    assert sum("block" in one for one in facts["features"]) == 64
+    assert {"VH", "A63", "eth_canopy_height", "meta_canopy_height", "depth", "slope"} < set(samples)
+    x, y = (np.floor(plots[axis] / 10) * 10 + 5 for axis in "xy")
+
+    def stored(scene, band):
+        raster = scene.raster(band)
+        place = Transformer.from_crs(world.crs, raster.crs, always_xy=True).transform(x, y)
+        return raster.values[rasterio.transform.rowcol(raster.transform, *place)].astype(float)
+
+    is_forest = np.isin(stored(world.collections[WORLDCOVER][0], "Map"), [10, 95])
+    assert ((samples.status == "masked out") == ~is_forest).all() and not is_forest.all()
+    used = samples.status == "ok"
+    assert used.sum() > 40 and set(samples.land_cover[used]) == {"trees"}
+    decibels = 10 * np.log10(stored(world.collections[PALSAR][1], "HV")[used] ** 2) - 83
+    np.testing.assert_allclose(samples.HV[used], decibels, rtol=1e-6)
+
+
+def test_plots_of_two_years_meet_their_own_composites(tmp_path, earth_engine):
+    world = earth_engine.world
+    study, plots = write_study(tmp_path, earth_engine, "sentinel-2")
+    plots.assign(year=[2021, 2022] * 40).to_csv(tmp_path / "plots.csv", index=False)
+    study.path.write_text(study.path.read_text().replace("[region]", 'date = "year"\n[region]'))
+    gf.Study.load(tmp_path).sample()
+    grid = Inputs(study.settings, tmp_path, tmp_path).grid
+    rows, cols = np.floor(grid.to_pixels(plots.x, plots.y)).astype(int)
+    found = pd.read_csv(study.results / "samples.csv").B8
+    for first, period in enumerate([world.earlier_period, (world.start, world.end)]):
+        expected = truth.sentinel_2(world, "B8", grid, period=period)[rows, cols]
+        np.testing.assert_allclose(found[first::2], expected[first::2], rtol=1e-6)

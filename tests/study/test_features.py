@@ -1,0 +1,230 @@
+"""The feature sections of a study, from the file to samples and map."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from sklearn.decomposition import PCA
+
+import gee_forest as gf
+from gee_forest.local.raster import Raster
+from tests.makers import (
+    NORTH,
+    UTM,
+    WEST,
+    feature_images,
+    inputs_of,
+    make_grid,
+    read_raster,
+    values_at,
+    write_layer,
+    write_raster,
+)
+
+BANDS = '[[rasters]]\npath = "bands.tif"\n'
+PLOTS = f'path = "plots.csv"\nid = "plot"\nx = "x"\ny = "y"\ncrs = "{UTM}"\n'
+HALVES = shapely.box([WEST, WEST + 300], NORTH - 600, [WEST + 300, WEST + 600], NORTH)
+
+
+def run(path):
+    return gf.Study.load(path).run()
+
+
+def assert_map_is_the_model_at_the_plots(small):
+    samples = small.samples()
+    used = samples.status == "ok"
+    predicted = gf.load_model(small.results / "model.gfm").predict(samples[used])
+    mapped = values_at(small.results / "map.tif", small.plots.x[used], small.plots.y[used])
+    np.testing.assert_array_equal(mapped, predicted.astype("float32"))
+
+
+def test_components_equal_scikit_learn_s_and_the_report_prints_their_loadings(small):
+    bands = np.tensordot([[1, 0.5], [0.2, 1], [-1, 2]], small.bands, 1) + np.eye(60)
+    write_raster(small.folder / "bands.tif", bands, names=["a", "b", "c"])
+    result = run(small.write(sources=BANDS + "components = 2"))
+    pca = PCA(2).fit(bands.reshape(3, -1).T)
+    expected = pca.transform(bands[:, small.rows, small.cols].T)
+    np.testing.assert_allclose(small.samples()[["PC1", "PC2"]], expected, atol=1e-4)
+    assert result.facts["sample"]["features"][3]["formula"].startswith(
+        f"{pca.components_[0, 0]:.4g}*a"
+    )
+    assert_map_is_the_model_at_the_plots(small)
+
+
+def test_sixteen_bit_textures_rise_with_their_input_and_have_no_seams(tmp_path):
+    write_raster(
+        tmp_path / "bands.tif", np.linspace(23, 6200, 300, dtype="uint16")[None].repeat(9, 0)
+    )
+    mean = feature_images(inputs_of(tmp_path, BANDS + '[[textures]]\nof = "bands"'))[
+        "bands_glcm_mean_3x3"
+    ]
+    assert (np.diff(mean[4, 1:-1]) >= 0).all() and (mean[4, 1], mean[4, -2]) == (0, 31)
+
+
+def test_windows_of_a_finer_raster_use_its_own_cells(small):
+    heights = np.random.default_rng(1).uniform(0, 30, (320, 320)).astype("float32")
+    write_raster(small.folder / "chm.tif", heights, make_grid((320, 320), 2, WEST - 20, NORTH + 20))
+    more = (
+        '[grid]\nlike = "bands.tif"\n[[rasters]]\npath = "chm.tif"\n'
+        '[[windows]]\nof = "chm"\nwindow = "plot"\nstatistics = ["max", "sd", "p90"]\n'
+        '[[windows]]\nof = "height"\nstatistics = "mean"\n[features]\ndrop = ["chm"]\n'
+    )
+    run(small.write(more + "[output]\ntile_size = 17", plots=PLOTS + "side_m = 25.82"))
+    samples = small.samples()
+    assert "chm" not in samples
+    for plot, (row, col) in enumerate(zip(small.rows, small.cols, strict=True)):
+        cells = heights[5 * row + 6 : 5 * row + 19, 5 * col + 6 : 5 * col + 19]
+        near = small.bands[0, max(row - 1, 0) : row + 2, max(col - 1, 0) : col + 2]
+        found = samples.loc[
+            plot, ["chm_max_plot", "chm_sd_plot", "chm_p90_plot", "height_mean_3x3"]
+        ]
+        assert list(found) == pytest.approx(
+            [cells.max(), cells.std(), np.percentile(cells, 90), near.mean()]
+        )
+    assert_map_is_the_model_at_the_plots(small)
+
+
+def test_factors_and_numbers_from_polygons_and_rasters(small):
+    write_layer(
+        small.folder / "stands.gpkg", HALVES, to_crs=4326, type=["针叶", "阔叶"], closure=[0.4, 0.9]
+    )
+    write_raster(
+        small.folder / "soil.tif", np.uint8([[3], [12]]).repeat(2, 1), make_grid((2, 2), 300)
+    )
+    small.plots["volume"] += 300 * (small.cols < 30) + 200 * (small.rows < 30)
+    more = '[[polygons]]\npath = "stands.gpkg"\nfields = ["TYPE", "closure"]\n'
+    run(small.write(more + '[[rasters]]\npath = "soil.tif"\ncategorical = true'))
+    samples = small.samples()
+    assert samples.type.tolist() == np.where(small.cols < 30, "针叶", "阔叶").tolist()
+    assert samples.closure.tolist() == np.where(small.cols < 30, 0.4, 0.9).tolist()
+    assert samples.soil.tolist() == np.where(small.rows < 30, 3, 12).tolist()
+    assert set(gf.load_model(small.results / "model.gfm").categories) == {"type", "soil"}
+    assert_map_is_the_model_at_the_plots(small)
+
+
+def test_a_column_of_words_is_a_factor_also_in_predict(small):
+    small.plots["species"] = ["fir", "oak", "NA", "=ash"] * 10
+    small.plots["volume"] = [100, 200, 0, 300] * 10 + np.arange(40) / 40
+    run(small.write(plots='path = "plots.csv"\npredictors = ["species"]', sources=""))
+    assert small.samples().status[:3].tolist() == ["ok", "ok", "missing predictor"]
+    gf.predict(small.results / "model.gfm", small.folder / "plots.csv", small.folder / "out.csv")
+    found = pd.read_csv(small.folder / "out.csv").prediction[:4]
+    np.testing.assert_allclose(found, [100, 200, np.nan, 300], atol=15)
+
+
+def test_forest_only_and_plantations_left_out(small):
+    write_layer(small.folder / "land.gpkg", HALVES, use=["farm", "Forest"])
+    write_raster(small.folder / "planted.tif", np.uint8([[0, 0], [0, 1]]), make_grid((2, 2), 300))
+    region = '[region]\nmask = "land.gpkg"\nmask_field = "use"\nexclude = "planted.tif"\n'
+    run(small.write(region + 'mask_values = "forest"'))
+    expected = np.zeros((60, 60), bool)
+    expected[:30, 30:] = True
+    np.testing.assert_array_equal(~np.isnan(read_raster(small.results / "map.tif")), expected)
+    assert (small.samples().status == "ok").tolist() == expected[small.rows, small.cols].tolist()
+    with pytest.raises(gf.InputError, match="Did you mean 'Forest'"):
+        run(small.write(region + 'mask_values = "forrest"'))
+
+
+def test_a_mask_that_ends_too_soon_is_named(small):
+    write_raster(small.folder / "mask.tif", np.ones((30, 60), "uint8"))
+    result = run(small.write('[region]\nmask = "mask.tif"'))
+    assert "50.0 % of the area lies beyond the edge of the mask" in str(result)
+
+
+def test_plots_meet_their_own_year_and_the_map_the_chosen_one(small):
+    (small.folder / "s2").mkdir()
+    for year in (2019, 2020, 2021):
+        stored = np.uint16([small.bands[0] * 100 + 500 * (year - 2019), np.full((60, 60), 4)])
+        write_raster(small.folder / f"s2/S2_{year}0115.tif", stored, names=["B8", "SCL"])
+    small.plots["date"] = ["2018-12-01", "2020-02-01"] * 19 + ["", "2015-01-01"]
+    source = '[[imagery]]\nsensor = "sentinel-2"\nfolder = "s2"\noffset = 0\n'
+    source += "start = 2019-11-01\nend = 2020-02-29\n"
+    options = {"plots": PLOTS + 'date = "date"', "sources": source}
+    run(small.write(**options))
+    samples, in_2019 = small.samples(), np.uint16(small.bands[0] * 100) / 1e4
+    assert samples.status[-2:].tolist() == ["no date", "no imagery of its year"]
+    np.testing.assert_allclose(
+        samples.B8[:38], in_2019[small.rows, small.cols][:38] + [0, 0.05] * 19, atol=1.1e-4
+    )
+    result = run(small.write("[output]\nyear = 2021", **options))
+    assert result.ran == ("map", "report")
+    newest = read_raster(small.folder / "s2/S2_20210115.tif").ravel() * 0.0001
+    expected = gf.load_model(small.results / "model.gfm").predict({"B8": newest})
+    np.testing.assert_array_equal(
+        read_raster(small.results / "map.tif").ravel(), expected.astype("float32")
+    )
+    with pytest.raises(gf.InputError, match="no scene of sentinel-2, 2024-11-01 to 2025-02-28"):
+        run(small.write("[output]\nyear = 2025", **options))
+
+
+def test_predict_follows_the_recipe_on_rasters_stored_like_the_study_s(small):
+    stored = np.uint16(small.bands * 100 + 1000)
+    stored[:, :3] = 7
+    path = write_raster(small.folder / "bands.tif", stored, names=["nir", "red"])
+    source = (
+        BANDS + 'scale = 0.0001\noffset = -0.1\nnodata = 7\nindices = ["NDVI"]\ncomponents = 1\n'
+    )
+    run(small.write('[[textures]]\nof = "PC1"', sources=source))
+    gf.predict(
+        small.results / "model.gfm",
+        path.rename(small.folder / "next.tif"),
+        small.folder / "out.tif",
+    )
+    np.testing.assert_array_equal(
+        read_raster(small.folder / "out.tif"), read_raster(small.results / "map.tif")
+    )
+
+
+def test_predict_keeps_the_pixel_size_that_the_model_learned(small):
+    run(small.path)
+    finer = write_raster(
+        small.folder / "finer.tif",
+        small.bands.repeat(2, 1).repeat(2, 2),
+        make_grid((120, 120), 5),
+        names=["height", "cover"],
+    )
+    gf.predict(small.results / "model.gfm", finer, small.folder / "out.tif")
+    np.testing.assert_array_equal(
+        read_raster(small.folder / "out.tif"), read_raster(small.results / "map.tif")
+    )
+
+
+def test_sampling_reads_as_much_from_a_larger_raster(tmp_path, monkeypatch):
+    real, read = Raster.read, {}
+
+    def counting(self, bands, tile, *more, **options):
+        read[side] = read.get(side, 0) + tile.height * tile.width
+        return real(self, bands, tile, *more, **options)
+
+    monkeypatch.setattr(Raster, "read", counting)
+    for side in (1300, 4100):
+        values = np.resize(np.arange(251, dtype="uint8"), (side, side))
+        write_raster(tmp_path / "bands.tif", values, tiled=True)
+        inputs = inputs_of(tmp_path, BANDS + '[[textures]]\nof = "bands"')
+        inputs.stack(inputs.features).sample(*np.random.default_rng(0).integers(0, side, (2, 50)))
+    assert read[4100] < 1.2 * read[1300]
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ('[[textures]]\nof = "hieght"', "Did you mean 'height'"),
+        ('[[textures]]\nof = "height"\nwindow = 4', "odd number"),
+        ('[[windows]]\nof = "height"\nwindow = "plot"', "radius_m"),
+        ('[[windows]]\nof = "height"\nstatistics = ["p100"]', "p1 to p99"),
+        ('[features.formulas]\nx2 = "height * age"', "no feature 'age'"),
+        ('[features.formulas]\nheight = "cover"', "Several features are called height"),
+        ('[features]\ndrop = ["z*"]', "to drop"),
+        (
+            '[[rasters]]\npath = "bands.tif"\nname = "b"\ncategorical = true\n'
+            '[[textures]]\nof = "b_cover"',
+            "categories",
+        ),
+        ("[output]\nyear = 2020", r"year needs \[\[imagery"),
+        ('[grid]\ncrs = "EPSG:5703"\nresolution = 10', "no position on a map"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_mistakes_are_named(small, more, message):
+    with pytest.raises(gf.InputError, match=message):
+        run(small.write(more))
