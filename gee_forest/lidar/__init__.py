@@ -1,0 +1,1 @@
+"""Point clouds and surface models to canopy height."""
