@@ -10,11 +10,11 @@ import numpy as np
 import rasterio
 from numpy.typing import NDArray
 
+from gee_forest.cog import cog_writer
 from gee_forest.errors import InputError, listing
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.uncertainty import BANDS
 from gee_forest.grid import Grid, Tile
-from gee_forest.mapping.cog import cog_writer
 from gee_forest.mapping.land import Land
 from gee_forest.mapping.stack import Stack
 from gee_forest.tiles import run_parallel, split

@@ -10,6 +10,7 @@ import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
 
+from gee_forest.cog import is_own_map
 from gee_forest.errors import InputError, listing
 from gee_forest.features.feature import Feature
 from gee_forest.features.sources import RasterBand
@@ -19,7 +20,6 @@ from gee_forest.grid import Grid
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.raster import Raster
-from gee_forest.mapping.cog import is_own_map
 from gee_forest.mapping.extent import common_extent, crop_to, finest
 from gee_forest.mapping.maps import Coverage, write_map
 from gee_forest.mapping.saved_recipe import SAME_SIZE, recomputed

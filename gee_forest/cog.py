@@ -9,6 +9,7 @@ import numpy as np
 import rasterio
 import rasterio.shutil
 from numpy.typing import NDArray
+from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
@@ -36,6 +37,7 @@ def cog_writer(
     `bands` gives each band's name and unit. `resampling` makes the overviews.
     """
     with (
+        _blaming_the_disk(path),
         atomic(path) as finished,
         tempfile.TemporaryDirectory(prefix=".", suffix=".part", dir=path.parent) as folder,
     ):
@@ -51,11 +53,9 @@ def cog_writer(
             yield lambda tile, values: dataset.write(
                 values, window=Window(tile.col, tile.row, tile.width, tile.height)
             )
-        # GDAL does not raise when the last blocks fail to reach the disk.
+        # GDAL does not raise when a file's last blocks fail to reach the disk.
         if plain.stat().st_size < _padded(grid.height) * _padded(grid.width) * 4 * len(bands):
-            raise GeeForestError(
-                f"The map could not be written to {path.parent}. Is the disk full?"
-            )
+            raise RasterioIOError("the file is cut short")
         rasterio.shutil.copy(
             plain,
             finished,
@@ -68,6 +68,30 @@ def cog_writer(
             num_threads="ALL_CPUS",
             bigtiff="IF_SAFER",
         )
+        # The last block is written last, so it shows whether the copy is whole.
+        with rasterio.open(finished) as dataset:
+            if not _ends_with_its_last_block(dataset, finished.stat().st_size):
+                raise RasterioIOError("the file is cut short")
+
+
+def _ends_with_its_last_block(dataset: rasterio.DatasetReader, size: int) -> bool:
+    block = f"{_padded(dataset.width) // BLOCK - 1}_{_padded(dataset.height) // BLOCK - 1}"
+    offset, length = (
+        int(dataset.get_tag_item(f"BLOCK_{part}_{block}", "TIFF", dataset.count) or 0)
+        for part in ("OFFSET", "SIZE")
+    )
+    return length > 0 and offset + length <= size
+
+
+@contextmanager
+def _blaming_the_disk(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (RasterioIOError, CPLE_BaseError) as error:
+        raise GeeForestError(
+            f"{path.name} could not be written to {path.parent} ({error.__cause__ or error}). "
+            "Is the disk full?"
+        ) from error
 
 
 def is_own_map(path: Path, *, command: str) -> bool:
