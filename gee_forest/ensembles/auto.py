@@ -15,11 +15,11 @@ from gee_forest.errors import InputError
 from gee_forest.folds import group_numbers, k_fold, splits
 from gee_forest.models.base import table
 from gee_forest.models.tuning import fit_copy, whole_seed
+from gee_forest.selection.top_k import predict_fold
 
 FOLDS = 5
 PRIOR_STRENGTH = 3.0
 LEAST_WEIGHT = 0.02
-IMPORTANCE_PLOTS = 200
 # BLAS rounds differently on more threads, and an optimiser would magnify the difference.
 _THREADS = ThreadpoolController()
 
@@ -51,7 +51,8 @@ class AutoRegressor(RegressorMixin, BaseEstimator):
         group, seed = group_numbers(len(y), groups), whole_seed(self.random_state)
         if (count := group.max() + 1) < 2:
             raise InputError("The automatic model needs 2 or more groups of plots, not 1.")
-        fold, candidates = k_fold(len(y), group, min(FOLDS, count), seed), members(*X.shape, seed)
+        fold = k_fold(len(y), group, min(FOLDS, count), seed)
+        candidates = members(len(y), X.shape[1], seed)
         held_out = np.column_stack([_held_out(one.trial, X, y, group, fold) for one in candidates])
         errors = held_out - y[:, None]
         weights = blend_weights(errors, np.array([one.prior for one in candidates]), count)
@@ -60,26 +61,12 @@ class AutoRegressor(RegressorMixin, BaseEstimator):
         self.weights_, self.intercept_, self.held_out_ = weights[kept], 0.0, held_out @ weights
         titles, rmse = [one.title for one in candidates], np.sqrt((errors**2).mean(axis=0))
         self.scores_ = list(zip(titles, weights, rmse, strict=True))
-        self._probes = np.random.default_rng(seed).permutation(X)[:IMPORTANCE_PLOTS].copy()
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        return self._predict(validate_data(self, X, dtype=float, reset=False))
-
-    def _predict(self, X: np.ndarray) -> np.ndarray:
+        X = validate_data(self, X, dtype=float, reset=False)
         with _THREADS.limit(limits=1, user_api="blas"):
             return self.weights_ @ np.array([member.predict(X) for member in self.members_])
-
-    @property
-    def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the squared change in predictions when it is shuffled."""
-        check_is_fitted(self)
-        before, changes = self._predict(self._probes), np.zeros(self.n_features_in_)
-        for column in range(len(changes)):
-            shuffled = self._probes.copy()
-            shuffled[:, column] = np.roll(shuffled[:, column], 1)
-            changes[column] = ((self._predict(shuffled) - before) ** 2).sum()
-        return changes / (changes.sum() or 1)
 
     def details(self, feature_names: Sequence[str]) -> list[dict[str, Any]]:
         """Each member's weight and error."""
@@ -92,7 +79,7 @@ def _held_out(
 ) -> np.ndarray:
     predicted = np.empty(len(y))
     for train, test in splits(fold):
-        predicted[test] = fit_copy(model, X[train], y[train], group[train]).predict(X[test])
+        predicted[test] = predict_fold(model, X, y, group, train, test)
     return predicted
 
 

@@ -22,20 +22,9 @@ def ranked_features(pipeline: Pipeline) -> list[str]:
     if "selection" in pipeline.named_steps:
         ranked = [names[column] for column in pipeline["selection"].order_]
     else:
-        importance = importances(pipeline)
+        importance = _importances(pipeline)
         ranked = sorted(names, key=lambda name: -importance.get(name, 0))
     return list(dict.fromkeys([*ranked, *_names_into(pipeline, 0)]))
-
-
-def importances(pipeline: Pipeline) -> dict[str, float]:
-    """Each selected feature's share of the model's importance; empty if the model has none."""
-    values = np.asarray(getattr(pipeline["model"], "feature_importances_", []), dtype=float)
-    if not values.sum() > 0:
-        return {}
-    names = _names_into(pipeline, -1)
-    if "indicators" in pipeline.named_steps:
-        names, values = _names_into(pipeline, -2), np.bincount(pipeline[-2].origin_, values)
-    return dict(zip(names, (values / values.sum()).tolist(), strict=True))
 
 
 def sweep(pipeline: Pipeline) -> dict[int, float]:
@@ -51,6 +40,17 @@ def tables(pipeline: Pipeline) -> list[dict[str, Any]]:
         if hasattr(step, "details")
         for table in step.details(_names_into(pipeline, position))
     ]
+
+
+def _importances(pipeline: Pipeline) -> dict[str, float]:
+    """The model's own importances, summed over a category's levels; empty if it has none."""
+    values = getattr(pipeline["model"], "feature_importances_", None)
+    if values is None:
+        return {}
+    names = _names_into(pipeline, -1)
+    if "indicators" in pipeline.named_steps:
+        names, values = _names_into(pipeline, -2), np.bincount(pipeline[-2].origin_, values)
+    return dict(zip(names, values.tolist(), strict=True))
 
 
 def _names_into(pipeline: Pipeline, position: int) -> list[str]:

@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.preprocessing import StandardScaler
 
 from gee_forest.ensembles.kernels import directional, gaussian_process
 from gee_forest.ensembles.smooth import SmoothMember, additive, linear
@@ -51,12 +49,10 @@ def _extra_trees(trees: int, features: int, seed: int) -> BaseEstimator:
 
 def _boosting(plots: int, seed: int) -> BaseEstimator:
     """More plots support more and deeper trees."""
-    model = extreme_boosting(seed).set_params(
+    return extreme_boosting(seed).set_params(
         n_estimators=int(np.clip(plots / 5, *BOOSTING_ROUNDS)),
         learning_rate=0.05,
         max_depth=int(np.clip(np.log2(plots) - 4, 3, 7)),
         min_child_weight=5,
         max_bin=128,
     )
-    # XGBoost's least gain for a split is absolute, so the target's unit would matter.
-    return TransformedTargetRegressor(model, transformer=StandardScaler(), check_inverse=False)

@@ -8,6 +8,7 @@ from gee_forest.selection.base import Plots
 from gee_forest.selection.top_k import TopKSelector
 
 SIZE_DIVISOR = 3
+LEAST_GROUPS = 3  # Fewer can show nothing clearly, and leave an inner fit no groups to tune on.
 
 
 class CautiousSelector(TopKSelector):
@@ -15,6 +16,12 @@ class CautiousSelector(TopKSelector):
 
     It takes the parameters of `TopKSelector`, and has the same attributes.
     """
+
+    def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
+        if plots.group.max() + 1 >= LEAST_GROUPS:
+            return super()._select(plots)
+        self.sweep_ = {}
+        return np.arange(plots.units), plots.units
 
     def _sizes(self, features: int) -> list[int]:
         sizes = [features]

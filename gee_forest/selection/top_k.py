@@ -81,7 +81,7 @@ class TopKSelector(UnitSelector):
         return int(losses.sum(axis=1).argmin())
 
     def _rank(self, model: BaseEstimator, plots: Plots, seed: int) -> np.ndarray:
-        if self.ranking == "correlation":
+        if self.ranking == "correlation" or len(plots.y) == 1:
             return by_correlation(plots)
         if not hasattr(type(model), "feature_importances_"):
             model = draft(random_forest(seed))
@@ -114,8 +114,7 @@ class TopKSelector(UnitSelector):
             order = self._rank(model, plots.rows(train), seed)
             for row, k in enumerate(sizes):
                 top = plots.columns(order[:k])
-                fitted = fit_copy(model, top[train], plots.y[train], plots.group[train])
-                predicted[row, test] = fitted.predict(top[test])
+                predicted[row, test] = predict_fold(model, top, plots.y, plots.group, train, test)
         return predicted
 
     def _table(self, names: list[str]) -> dict[str, Any]:
@@ -129,6 +128,20 @@ class TopKSelector(UnitSelector):
         )
         columns = ["rank", "feature", "R² with those above"]
         return table(f"Top features by {self.ranking}", columns, rows, note)
+
+
+def predict_fold(
+    model: BaseEstimator,
+    X: np.ndarray,
+    y: np.ndarray,
+    group: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+) -> np.ndarray:
+    """What a copy of `model`, fitted on the rows `train`, predicts for the rows `test`."""
+    if len(train) == 1:  # Holding out one of two groups can leave a plot that no model would fit.
+        return y[train].repeat(len(test))
+    return fit_copy(model, X[train], y[train], group[train]).predict(X[test])
 
 
 def _has_bags(model: BaseEstimator) -> bool:

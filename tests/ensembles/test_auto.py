@@ -35,7 +35,6 @@ def test_a_smooth_function_is_learnt_almost_to_its_noise():
     error = root_mean_squared_error(y[200:], auto.predict(X[200:]))
     assert error < 1.4
     assert root_mean_squared_error(y[:200], auto.held_out_) == pytest.approx(error, rel=0.2)
-    assert set(np.argsort(auto.feature_importances_)[-5:]) == {0, 1, 2, 3, 4}
     assert len(auto.members_) == len(auto.weights_) < len(weights_of(auto))
     assert auto.weights_.min() > 0
 

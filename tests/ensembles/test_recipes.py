@@ -48,7 +48,6 @@ def test_any_selector_works_with_any_model(model, selection, small_models):
     assert kept == list(frozen.features)
     assert sorted(ranked) == sorted(X)
     assert ranked[-2:] == ["flat", "copy"]
-    assert set(findings.importances(pipeline)) <= set(ranked[:-2])
     assert all(k <= 5 for k in findings.sweep(pipeline))
     for table in json.loads(json.dumps(findings.tables(pipeline), allow_nan=False)):
         assert all(len(row) == len(table["columns"]) for row in table["rows"])
@@ -65,11 +64,9 @@ def test_categories_and_blocks_survive_the_dropping_of_earlier_columns(selection
     assert np.array_equal(pipeline.predict(X), pipeline.fit(X, y).predict(X))
 
 
-def test_a_categorys_importance_is_that_of_all_its_levels(small_models):
-    X, y = mixed_plots()
-    importance = findings.importances(fit_copy(mixed_pipeline("auto", "auto"), X, y, None))
-    assert set(sorted(importance, key=importance.get)[-3:]) == {"b<1", "type", "e1"}
-    assert sum(importance.values()) == pytest.approx(1)
+def test_without_a_selector_the_models_importances_rank():
+    forest = fit_copy(mixed_pipeline("rf", "none"), *mixed_plots(), None)
+    assert set(findings.ranked_features(forest)[:3]) == {"b<1", "type", "e1"}
 
 
 @pytest.mark.parametrize("selection", ["auto", "correlation", "importance"])
@@ -92,6 +89,15 @@ def test_no_fit_at_any_depth_sees_part_of_a_group(model, selection, small_models
     fit_copy(build_pipeline(model, selection, None, 0), X, y, groups)
     assert all((sizes == 3).all() for sizes in seen)
     assert min(map(len, seen)) < 12
+
+
+@pytest.mark.parametrize(
+    ("model", "selection"), [*((name, "auto") for name in MODEL_NAMES), ("gbrt", "importance")]
+)
+def test_five_plots_in_two_groups_are_enough(model, selection, small_models):
+    X, y = np.split(np.random.default_rng(0).normal(size=(5, 9)), [8], axis=1)
+    fitted = fit_copy(build_pipeline(model, selection, None, 0), X, y[:, 0], [0, 1, 1, 1, 1])
+    assert freeze(fitted).predict(X) == pytest.approx(fitted.predict(X), abs=1e-4)
 
 
 def test_the_selectors_parameters_reach_it():

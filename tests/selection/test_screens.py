@@ -146,12 +146,13 @@ def test_the_bootstrap_drops_noise_and_is_not_fooled_by_copies_of_plots():
     random = np.random.default_rng(0)
     X = random.normal(size=(60, 40))
     y = X[:, 3] - X[:, 9] + random.normal(size=60)
-    kept = BootstrapSelector().fit(X, y).get_support()
-    assert kept[[3, 9]].all()
-    assert kept.sum() <= 20
+    single = BootstrapSelector().fit(X, y)
+    assert set(single.order_[:2]) == {3, 9}
+    assert single.k_ <= 20
     groups = np.arange(60).repeat(8)
-    assert BootstrapSelector().fit(X[groups], y[groups], groups).k_ <= 20
-    assert BootstrapSelector().fit(X[groups], y[groups]).k_ > 30
+    grouped = BootstrapSelector().fit(X[groups], y[groups], groups)
+    assert grouped.ratios_[3] == pytest.approx(single.ratios_[3], rel=0.3)
+    assert BootstrapSelector().fit(X[groups], y[groups]).ratios_[3] > 2 * single.ratios_[3]
 
 
 @pytest.mark.filterwarnings("error")
