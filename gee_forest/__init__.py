@@ -20,6 +20,7 @@ _HOMES = {
     "init": "study.template",
     "load_model": "frozen.model",
     "predict": "mapping.predict",
+    "volume": "trees.volume",
 }
 __all__ = list(_HOMES)
 

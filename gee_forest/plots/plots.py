@@ -46,7 +46,7 @@ class Plots:
 
 
 def read_plots(
-    path: Path | str,
+    source: Path | str | Table,
     *,
     target: str,
     id: str | None = None,
@@ -65,18 +65,19 @@ def read_plots(
     encoding: str | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
+    computed: Sequence[str] = (),
     need_location: bool,
 ) -> Plots:
     """Read a plot file. The keywords are the keys of `[plots]` and `[design]` in a study.
 
     Without `need_location`, a plot is usable without coordinates, and so is a whole file.
+    Patterns pass over the `computed` columns, which come from the same trees as the target.
     """
     roles = [name for name in (target, id, date, x, y, cluster, stratum, weight) if name]
     wanted = [*roles, *predictors]
-    table = read_table(
-        path, wanted=wanted, sheet=sheet, layer=layer, encoding=encoding, decimal=decimal
-    )
-    taken = [table.find(name) for name in roles]
+    how = {"sheet": sheet, "layer": layer, "encoding": encoding, "decimal": decimal}
+    table = source if isinstance(source, Table) else read_table(source, wanted=wanted, **how)
+    taken = [table.find(name) for name in (*roles, *computed)]
     known_crs = None if crs is None else parse_crs(crs)
     pair = coordinate_columns(table, x, y, known_crs)
     notes = list(table.notes)

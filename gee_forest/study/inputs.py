@@ -1,8 +1,8 @@
 """What a study's settings point to, each read once and only when a step asks for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +28,7 @@ from gee_forest.study.layout import Layout
 from gee_forest.study.masks import mask_land
 from gee_forest.study.settings import Settings
 from gee_forest.study.sources import dem_band, raster_bands, study_features
+from gee_forest.study.trees import plots_from_trees
 from gee_forest.study.years import map_shift
 
 
@@ -52,7 +53,11 @@ class Inputs:
     @cached_property
     def plots(self) -> Plots:
         plots, design = self.settings.plots, self.settings.design
-        return read_plots(
+        read: Callable[..., Plots] = read_plots
+        if trees := self.settings.trees:
+            sizes = plots.model_dump(include={"radius_m", "side_m"})
+            read = partial(plots_from_trees, trees, self.folder, sizes)
+        return read(
             self.folder / plots.path,
             **plots.model_dump(exclude={"path", "unit", "task", "radius_m", "side_m"}),
             **design.model_dump(exclude={"kind"}),

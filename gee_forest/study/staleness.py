@@ -21,6 +21,8 @@ def input_hashes(inputs: Inputs, hashes: FileHashes) -> dict[str, str]:
     masks = [mask for mask in settings.region.masks if not mask.land_cover]
     layers = [settings.plots.path, settings.region.path, *(one.path for one in settings.polygons)]
     layers += [mask.path for mask in masks if mask.is_layer]
+    if trees := settings.trees:
+        layers += [trees.path, *trees.table_files.values()]
     rasters = [*settings.raster_files, settings.grid.like]
     rasters += [mask.path for mask in masks if not mask.is_layer]
 

@@ -21,7 +21,9 @@ class Step(NamedTuple):
 
 
 STEPS = {
-    "sample": Step({"plots", "region", "imagery", "rasters", "grid", "design"}, (SAMPLES,)),
+    "sample": Step(
+        {"plots", "trees", "region", "imagery", "rasters", "grid", "design"}, (SAMPLES,)
+    ),
     "fit": Step({"model", "validation", "title"}, (MODEL, VALIDATION, PREDICTIONS)),
     "map": Step({"output"}, (MAP, UNCERTAINTY)),
     "report": Step({"note", "units"}, (REPORT,)),

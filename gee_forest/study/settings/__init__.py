@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from gee_forest.study.settings.derived import FeatureSettings, TextureSettings, WindowSettings
 from gee_forest.study.settings.modelling import DesignSettings, ModelSettings, ValidationSettings
@@ -18,6 +18,7 @@ from gee_forest.study.settings.sources import (
     RasterSettings,
     TerrainSettings,
 )
+from gee_forest.study.settings.trees import TreeSettings
 
 
 class PlotSettings(Section):
@@ -55,6 +56,7 @@ class OutputSettings(Section):
 class Settings(Section):
     title: Name | None = None
     note: Name | None = None
+    trees: TreeSettings | None = None  # before `plots`, whose unit it gives
     plots: PlotSettings
     region: RegionSettings = RegionSettings()
     imagery: Annotated[tuple[ImagerySettings, ...], BeforeValidator(as_list)] = ()
@@ -72,6 +74,13 @@ class Settings(Section):
     design: DesignSettings = DesignSettings()
     units: UnitSettings | None = None
     output: OutputSettings = OutputSettings()
+
+    @field_validator("plots")
+    @classmethod
+    def _unit_from_trees(cls, plots: PlotSettings, info: ValidationInfo) -> PlotSettings:
+        if trees := info.data.get("trees"):
+            return plots.model_copy(update={"unit": trees.unit_of(plots.target, plots.unit)})
+        return plots
 
     @model_validator(mode="after")
     def _has_features(self) -> Self:

@@ -1,0 +1,1 @@
+"""Tree lists, and the values per hectare that they give each plot."""

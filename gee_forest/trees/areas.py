@@ -1,0 +1,71 @@
+"""How many trees per hectare one tree stands for."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from gee_forest.errors import InputError, listing
+from gee_forest.plots.choice import matching_names
+from gee_forest.trees.columns import Floats, Mask, Rows, refuse, require_unit
+from gee_forest.trees.options import AREA_KEYS, Options
+from gee_forest.trees.visits import Visits
+
+HECTARE_M2 = 10_000
+SQUARE_METRES: dict[str, Callable[[Floats], Floats]] = {
+    "area_m2": lambda area: area,
+    "area_ha": lambda area: area * HECTARE_M2,
+    "area_mu": lambda area: area * HECTARE_M2 / 15,
+    "radius_m": lambda radius: np.pi * radius**2,
+    "side_m": lambda side: side**2,
+    "expansion": lambda per_hectare: HECTARE_M2 / per_hectare,
+}
+# An area beyond these is in another unit.
+MIN_AREA_M2, MAX_AREA_M2 = 1, 60 * HECTARE_M2
+_PROBLEM = "gives no plot area between 1 m2 and 60 ha. Correct it, or check its unit."
+
+
+def trees_per_hectare(
+    trees: Visits, counted: Mask, options: Options, listed: Visits | None, listed_rows: Rows
+) -> Floats:
+    """The factor of each row of the tree list. `listed_rows` are their rows in the plot file."""
+    if not options.areas:
+        raise InputError(f"Give the plots' size as one of {listing(AREA_KEYS)}.")
+    ((key, size),) = options.areas.items()
+    if not isinstance(size, str):
+        area = _square_metres(key, np.full(len(counted), size))
+        if np.isnan(area[0]):
+            raise InputError(f"{key} = {size:g} {_PROBLEM}")
+    elif listed and not matching_names(size, trees.table.columns):
+        needed = np.isin(listed.of_row, listed.of_row[listed_rows[counted]])
+        area = _column(listed, key, size, needed)
+        wrong = needed & (area != area[listed.first_rows][listed.of_row])
+        refuse(listed.table, size, wrong, "is a second size for its plot. Keep one row.")
+        area = area[listed_rows]
+    else:
+        area = _column(trees, key, size, counted)
+    return HECTARE_M2 / area
+
+
+def nested_notes(trees: Visits, counted: Mask, factors: Floats, options: Options) -> list[str]:
+    sizes = pd.Series(factors[counted]).groupby(trees.of_row[counted]).nunique()
+    if options.expansion is not None or not (sizes > 1).any():
+        return []
+    return [
+        "Each tree is scaled by its own plot area, as for nested plots, since that varies within: "
+        f"{listing(map(trees.name, sizes.index[sizes > 1]))}."
+    ]
+
+
+def _column(visits: Visits, key: str, name: str, needed: Mask) -> Floats:
+    if key != "expansion":
+        units = ("m2", "ha", "mu", "m", "cm", "ft")
+        require_unit(visits.table, name, key.partition("_")[2], units)
+    area = _square_metres(key, visits.table.numbers(name))
+    refuse(visits.table, name, needed & np.isnan(area), _PROBLEM)
+    return area
+
+
+def _square_metres(key: str, sizes: Floats) -> Floats:
+    area = SQUARE_METRES[key](np.where(sizes > 0, sizes, np.nan))
+    return np.where((area >= MIN_AREA_M2) & (area <= MAX_AREA_M2), area, np.nan)
