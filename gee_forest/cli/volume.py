@@ -19,7 +19,7 @@ SIZE = "NUMBER|COLUMN"
 def volume(
     context: typer.Context,
     trees: Annotated[Path, typer.Argument(help="The tree list.")],
-    plot: Annotated[str, _option("Plot ids, or none for a single plot.")],
+    plot: Annotated[list[str], _option("Plot ids, or none for a single plot. Repeatable.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .csv. Without it, print the table.")
     ] = None,

@@ -23,7 +23,7 @@ def plots_from_trees(
     tree_path = folder / trees.path if trees.path else path
     is_same_part = (trees.sheet, trees.layer) == (keys["sheet"], keys["layer"])
     is_one_file = not trees.path or (tree_path == path and is_same_part)
-    inherited = {"plot": keys["id"]} | ({} if trees.areas else sizes)
+    inherited = {"plot": keys["id"] and (keys["id"],)} | ({} if trees.areas else sizes)
     if is_one_file:
         inherited |= {key: keys[key] for key in ("date", "date_order", *FILE_KEYS)}
     trees = trees.model_copy(update=inherited | trees.model_dump(exclude_none=True))
@@ -43,7 +43,8 @@ def plots_from_trees(
         listed = read_visits(table, id, date, keys["date_order"])
         table = plot_table(visits, listed, trees, folder)
         id, date = listed.id or "plot", listed.date or visits.date
-    return read_plots(table, **keys | {"id": id, "date": date}, computed=trees.results)
+    keys |= {"id": id, "date": date}
+    return read_plots(table, **keys, computed=trees.results)
 
 
 def _named(keys: dict[str, Any]) -> list[str]:

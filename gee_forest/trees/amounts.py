@@ -8,7 +8,7 @@ import pandas as pd
 
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.plots.attributes import label_key
-from gee_forest.trees.columns import Floats, Mask, refuse, require_unit
+from gee_forest.trees.columns import Floats, Mask, refuse, require_unit, unit_in_name
 from gee_forest.trees.measures import Trees
 from gee_forest.trees.options import AMOUNT_UNITS, Options
 from gee_forest.trees.rules import Formula, Rule
@@ -23,6 +23,8 @@ def tree_amounts(trees: Trees, options: Options, folder: Path, notes: list[str])
     unit = str(options.unit)
     if options.values:
         require_unit(trees.table, options.values, unit, AMOUNT_UNITS)
+        if unit_in_name(options.values, ("ha", "mu", "m2")):
+            raise InputError(f"'{options.values}' is per area. Set `values` to each tree's own.")
         problem = "is no volume or biomass. Correct or delete the row."
         refuse(trees.table, options.values, trees.counted & ~(trees.values >= 0), problem)
         amounts = trees.values * AMOUNT_UNITS[unit]
@@ -60,7 +62,7 @@ def _rules(
 
 def _assign(trees: Trees, options: Options, folder: Path, notes: list[str]) -> dict[Rule, Mask]:
     """The trees that each table and formula applies to."""
-    codes, names = pd.factorize(np.where(trees.counted, trees.species, None))
+    codes, names = pd.factorize(pd.Series(trees.species).where(trees.counted))
     rules = _rules(list(names), options, folder, notes)
     fallback = Formula(options.fallback) if options.fallback else None
     assigned: dict[Rule, Mask] = {}

@@ -37,11 +37,8 @@ def trees_per_hectare(
         if np.isnan(area[0]):
             raise InputError(f"{key} = {size:g} {_PROBLEM}")
     elif listed and not matching_names(size, trees.table.columns):
-        needed = np.isin(listed.of_row, listed.of_row[listed_rows[counted]])
-        area = _column(listed, key, size, needed)
-        wrong = needed & (area != area[listed.first_rows][listed.of_row])
-        refuse(listed.table, size, wrong, "is a second size for its plot. Keep one row.")
-        area = area[listed_rows]
+        needed = np.isin(listed.of_row, listed_rows[counted])
+        area = _column(listed, key, size, needed)[listed_rows]
     else:
         area = _column(trees, key, size, counted)
     return HECTARE_M2 / area

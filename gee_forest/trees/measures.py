@@ -48,7 +48,8 @@ def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str])
     stems = table.numbers(options.count) if options.count else np.ones(len(table))
 
     is_blank = pd.Series(species).isin(list(filter(is_missing, set(species)))).to_numpy()
-    is_blank = is_blank & (np.nan_to_num([diameter, height, values]) == 0).all(axis=0)
+    numbers = [diameter, height, values, *([stems] if options.count else [])]
+    is_blank = is_blank & (np.nan_to_num(numbers) == 0).all(axis=0)
     # Beside other rows of its plot, a blank one is a tree that lacks its measurements.
     counted = ~(is_blank & (np.bincount(visits.of_row)[visits.of_row] == 1)) & (stems != 0)
     counted &= wanted
@@ -65,7 +66,8 @@ def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str])
         refuse(table, options.height, wrong, "is no tree's height. Correct it, or set height_unit.")
     if options.count:
         refuse(table, options.count, counted & ~(stems > 0), "is no number of trees. Correct it.")
-    if huge := listing(map(table.place, np.flatnonzero(counted & (diameter > RARE_DIAMETER_CM)))):
+    rare = np.flatnonzero(counted & (diameter > RARE_DIAMETER_CM)).tolist()
+    if huge := listing(map(table.place, rare)):
         notes.append(f"Check the diameters over {RARE_DIAMETER_CM} cm, which were used: {huge}.")
     # Crews write 0 for a height that they did not measure.
     height[height == 0] = np.nan
@@ -77,6 +79,7 @@ def _species(table: Table, column: str | None) -> NDArray[np.object_]:
     if column is None:
         return np.full(len(table), "", dtype=object)
     codes, names = pd.factorize(texts(table, column))
+    # Short words, such as SD and MAX, may be codes of species.
     is_summary = np.array([is_summary_label(name) and len(name.encode()) > 3 for name in names])
     refuse(table, column, is_summary[codes], "looks like a summary. Delete the row.")
     first: dict[str, str] = {}
@@ -90,7 +93,8 @@ def _lengths(
     if column is None:
         return np.full(len(table), np.nan)
     usual = next(iter(units))
-    if unit is None and (unit := unit_in_name(table.find(column), units) or usual) != usual:
+    is_given, unit = bool(unit), unit or unit_in_name(table.find(column), units) or usual
+    if not is_given and unit != usual:
         notes.append(f"The column '{table.find(column)}' is read in {unit}, as its name says.")
     require_unit(table, column, unit, units)
     # Rounded, so that 0.07 m is not a hair over a table's last row of 7 cm.

@@ -25,12 +25,9 @@ def unit_spelling(unit: Any) -> Any:
     return unit.replace("Mg", "t").translate(str.maketrans("²³", "23", "^ ")).lower()
 
 
-def _as_lists(columns: Any) -> Any:
-    if not isinstance(columns, dict):
-        return columns
-    return {key: one if isinstance(one, list | tuple) else [one] for key, one in columns.items()}
-
-
+Texts = Annotated[
+    tuple[str, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
+]
 Unit = BeforeValidator(unit_spelling)
 NumberOrColumn = Annotated[float | str | None, Field(union_mode="left_to_right")]
 
@@ -38,7 +35,7 @@ NumberOrColumn = Annotated[float | str | None, Field(union_mode="left_to_right")
 class Options(BaseModel):
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    plot: str | None = None
+    plot: Texts | None = None
     date: str | None = None
     species: str | None = None
     diameter: str | None = None
@@ -47,7 +44,7 @@ class Options(BaseModel):
     diameter_unit: Annotated[Literal["cm", "mm", "m", "in"] | None, Unit] = None
     height_unit: Annotated[Literal["m", "dm", "cm", "ft"] | None, Unit] = None
     min_diameter_cm: Annotated[float, Field(ge=0)] = 0
-    only: Annotated[dict[str, tuple[str, ...]], BeforeValidator(_as_lists)] = {}
+    only: dict[str, Texts] = Field(default_factory=dict)
 
     values: str | None = None
     table: Path | dict[str, Path] | None = None
@@ -91,9 +88,9 @@ class Options(BaseModel):
         return {key: size for key in AREA_KEYS if (size := getattr(self, key)) is not None}
 
     @property
-    def table_files(self) -> dict[str | None, Path]:
-        """Each table, by the species that it is given for, if any."""
-        return {None: self.table} if isinstance(self.table, Path) else {**(self.table or {})}
+    def table_files(self) -> dict[str, Path]:
+        """Each table, by the species that it is given for, or else by ""."""
+        return {"": self.table} if isinstance(self.table, Path) else self.table or {}
 
     @property
     def tree_columns(self) -> list[str]:

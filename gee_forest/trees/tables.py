@@ -29,7 +29,7 @@ _HEIGHT = re.compile(r"(?:h ?[=_]? ?)?(\d+(?:[.,]\d+)?) ?m?")
 
 
 def read_rules(
-    path: Path, species: str | None, present: Collection[str], options: Options, notes: list[str]
+    path: Path, species: str, present: Collection[str], options: Options, notes: list[str]
 ) -> list[tuple[str, Rule]]:
     """Each species' rule. `species` is the one that the whole file is given for, if any."""
     own = [name for name in (options.species, options.diameter, options.height) if name]
@@ -39,7 +39,7 @@ def read_rules(
     roles = _roles(table, options)
     if species and "species" in roles:
         raise InputError(f"{path.name} names its own species. Give it without '{species}'.")
-    names = np.full(len(table), species or EVERY_SPECIES, dtype=object)
+    names = np.full(len(table), species, dtype=object)
     if "species" in roles:
         names = texts(table, roles["species"])
         refuse(table, roles["species"], names == "", "names no species. Fill it in on every row.")

@@ -12,25 +12,38 @@ from gee_forest.plots.cells import name_key, to_cell
 from gee_forest.plots.table import Table, read_table
 from gee_forest.trees.amounts import tree_amounts
 from gee_forest.trees.areas import nested_notes, trees_per_hectare
-from gee_forest.trees.columns import Floats, Rows
+from gee_forest.trees.columns import Floats, Rows, refuse, texts
 from gee_forest.trees.measures import Trees, read_trees
 from gee_forest.trees.options import BASAL_AREA, DOMINANT, HEIGHT, NONE, STEMS, Options
-from gee_forest.trees.visits import Visits, match, plots_in, read_visits, take
+from gee_forest.trees.visits import Visits, match, plots_in, read_visits, scattered_notes, take
 
 # Few forests have more, while diameters in mm give a hundred times the true value.
 MAX_BASAL_AREA_M2_HA = 200
+# No forest has more m3 or t.
+MAX_AMOUNT_HA = 15_000
 
 
 def read_tree_list(path: Path, options: Options) -> Visits:
     if not options.plot:
         raise InputError(f'Set `plot` to the column of plot ids, or to "{NONE}" for a single plot.')
-    wanted = [options.plot, *options.tree_columns]
+    wanted = [*options.plot, *options.tree_columns]
     how = options.model_dump(include={"sheet", "layer", "encoding", "decimal"})
     table = read_table(path, wanted=wanted, **how)
     named = [table.find(name) for name in options.tree_columns if name not in options.only]
     if twice := {name for name in named if named.count(name) > 1}:
         raise InputError(f"Two keys name the column {listing(twice)}. Give each its own.")
-    return read_visits(table, options.plot, options.date, options.date_order)
+    id = options.plot[0]
+    if len(options.plot) > 1:
+        table, id = _with_joined_ids(table, options.plot)
+    return read_visits(table, id, options.date, options.date_order)
+
+
+def _with_joined_ids(table: Table, columns: Sequence[str]) -> tuple[Table, str]:
+    parts = [texts(table, name) for name in columns]
+    for name, part in zip(columns, parts, strict=True):
+        refuse(table, name, part == "", "is part of a plot's id. Fill it in.")
+    id = "/".join(map(table.find, columns))
+    return _with_columns(table, {id: pd.Series(map("/".join, zip(*parts, strict=True)))}), id
 
 
 def plot_table(
@@ -45,7 +58,7 @@ def plot_table(
     The plots are those `listed` in a plot file, or else those of the tree list, whose `required`
     columns must then describe whole plots. Look-up tables are found from `folder`.
     """
-    notes = list(visits.table.notes)
+    notes = [*visits.table.notes, *scattered_notes(visits)]
     rows = order = np.arange(len(visits.keys))
     if listed:
         rows, order, skipped = match(visits, listed, options.skip_unlisted)
@@ -60,7 +73,7 @@ def plot_table(
     if visits.date and not (listed and listed.date):
         keys[visits.date] = visits.keys["date"].reindex(order)
     if (empty := np.flatnonzero(totals[STEMS] == 0)).size:
-        names = map(listed.name, listed.of_row[rows[empty]]) if listed else map(visits.name, empty)
+        names = map((listed or visits).name, rows[empty].tolist())
         notes.append(f"Plots without trees, which count as zero: {listing(names, 20)}.")
     if replaced := [name for name in plots.columns if name_key(name) in options.results]:
         notes.append(f"{plots.path.name}'s own {listing(replaced)} gave way to computed values.")
@@ -86,6 +99,8 @@ def _totals(
     amounts = tree_amounts(trees, options, folder, notes) if options.amount else trees.values
     totals = _add_up(trees, visits.of_row, factors * trees.stems, amounts, options)
     _check_basal_area(totals[BASAL_AREA], visits, options, notes)
+    if options.amount:
+        _check_amount(totals[options.amount], visits)
     return totals.reindex(order, fill_value=0.0).assign(
         **{DOMINANT: totals[DOMINANT].reindex(order)}
     )
@@ -123,6 +138,14 @@ def _check_basal_area(found: pd.Series, visits: Visits, options: Options, notes:
         )
     if dense := listing(map(visits.name, found.index[found > MAX_BASAL_AREA_M2_HA])):
         notes.append(f"Check the plots with over {MAX_BASAL_AREA_M2_HA} m2/ha of stems: {dense}.")
+
+
+def _check_amount(found: pd.Series, visits: Visits) -> None:
+    if found.median() > MAX_AMOUNT_HA:
+        raise InputError(
+            f"The plots of {visits.table.path.name} would typically have a {found.name} of "
+            f"{found.median():,.0f}. Check `unit` and the plots' size."
+        )
 
 
 def _with_columns(table: Table, columns: dict[str, pd.Series]) -> Table:

@@ -62,6 +62,18 @@ def read_visits(table: Table, id: str, date: str | None, date_order: str | None)
     return visits
 
 
+def scattered_notes(visits: Visits) -> list[str]:
+    """In a list that runs plot by plot, an id that comes back may be another plot or visit."""
+    runs = visits.of_row[np.diff(visits.of_row, prepend=-1) != 0]
+    again = np.flatnonzero(np.bincount(runs) > 1).tolist()
+    if not again or len(runs) > len(visits.table) / 3:
+        return []
+    return [
+        f"Separate blocks of rows are added up as one plot: {listing(map(visits.name, again))}. "
+        "If they are other plots, name several columns in `plot`; if other visits, set `date`."
+    ]
+
+
 def _loosely(id: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", label_key(id)).replace(" ", "")
 
@@ -103,17 +115,20 @@ def match(trees: Visits, listed: Visits, skip_unlisted: bool) -> tuple[Rows, Row
 
     The latter is -1 for a plot without a row in the tree list. Notes come third.
     """
+    is_repeat = pd.Series(listed.of_row).duplicated().to_numpy()
+    problem = "is listed twice. Keep one row, or name the column of dates that tells them apart."
+    refuse(listed.table, listed.id or listed.table.columns[0], is_repeat, problem)
     if listed.date and not trees.date and listed.keys["id"].duplicated().any():
         raise InputError(
             f"{listed.table.path.name} has several visits to a plot. Set `date` for the trees to "
             f"the column of {trees.table.path.name} that tells them apart."
         )
     on = ["id", "date"] if trees.date and listed.date else ["id"]
-    rows = listed.keys.iloc[listed.of_row].assign(row=range(len(listed.table)))
+    rows = listed.keys.assign(row=listed.keys.index)
     pairs = rows.merge(trees.keys.assign(visit=trees.keys.index), on=on, how="left")
     visits = pairs["visit"].fillna(-1).to_numpy(np.intp)
     unlisted = np.setdiff1d(trees.keys.index, visits)
-    treeless = listed.of_row[pairs["row"].to_numpy()[visits < 0]]
+    treeless = pairs["row"].to_numpy()[visits < 0]
     if len(unlisted) and (len(treeless) or not skip_unlisted):
         raise _mismatch(trees, listed, unlisted, treeless)
     names = listing(map(trees.name, unlisted))
