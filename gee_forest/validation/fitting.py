@@ -5,6 +5,7 @@ from concurrent.futures import Future, wait
 from importlib import import_module
 from queue import SimpleQueue
 from threading import Event, Thread
+from time import process_time
 from typing import Generic, TypeVar
 
 from joblib import cpu_count
@@ -13,7 +14,8 @@ from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 
-# A process takes seconds to load the libraries, so quicker work is done without any.
+# A process takes seconds to load the libraries, so quicker work is done without any. This is
+# CPU time, as on a busy machine more processes would not help.
 PATIENCE_SECONDS = 1.5
 
 
@@ -46,8 +48,10 @@ class _Jobs(Generic[Result]):
 
     def help(self) -> None:
         """Feed one other process. It takes no job until it is ready, so none waits for it."""
-        if self.over.wait(PATIENCE_SECONDS):
-            return
+        due = process_time() + PATIENCE_SECONDS
+        while process_time() < due:
+            if self.over.wait(0.1):
+                return
         with ProcessPoolExecutor(1) as process:
             process.submit(_load_libraries).result()
             while not self.over.is_set() and (taken := next(self._waiting, None)):

@@ -66,23 +66,27 @@ class Trial:
         return stack_by_name(self.features, model.features, {})  # They hold codes already.
 
     def validate(
-        self, candidate: Candidate, *, and_all: bool = False
-    ) -> tuple[Validated, tuple[Pipeline, np.ndarray] | None]:
-        """The candidate's folds. `and_all` adds its fit on all plots, to share their processes."""
+        self, candidates: Sequence[Candidate], also: Sequence[Fit] = ()
+    ) -> tuple[list[Validated], list[tuple[Pipeline, np.ndarray]]]:
+        """Each candidate's folds, and the results of `also`, which shares their processes."""
         folds = list(splits(self.split.fold))
-        fits = [(candidate, rows) for rows, _ in folds]
-        fits += [(candidate, np.arange(len(self.observed)))] * and_all
+        fits = [*also, *((one, rows) for one in candidates for rows, _ in folds)]
         share = self.weight / self.weight[self.split.fold > 0].sum()
-        predictions, final = np.full(len(self.observed), np.nan), None
-        growth: list[dict[str, float]] = [{} for _ in folds]
-        for number, pipeline, dropped in self.fit(fits, f"Validating {candidate.label}"):
-            if number == len(folds):
-                final = pipeline, dropped
+        predictions, others = np.full((len(candidates), len(self.observed)), np.nan), {}
+        growth: list[list[dict[str, float]]] = [[{}] * len(folds) for _ in candidates]
+        for number, pipeline, dropped in self.fit(fits, "Fitting and validating"):
+            if number < len(also):
+                others[number] = pipeline, dropped
                 continue
-            model, rows = self.frozen(candidate, pipeline), folds[number][1]
-            stack, random = self.stack(model), np.random.default_rng([self.seed, number])
-            predictions[rows] = model.predict_pixels(stack[:, rows])
-            growth[number] = error_growth(model, stack, self.observed, rows, share, random)
-        kept = Counter(name for fold in growth for name in fold)
-        importance = {name: sum(fold.get(name, 0) for fold in growth) for name in kept}
-        return Validated(predictions, kept, importance), final
+            at, fold = divmod(number - len(also), len(folds))
+            model, rows = self.frozen(candidates[at], pipeline), folds[fold][1]
+            stack, random = self.stack(model), np.random.default_rng([self.seed, fold])
+            predictions[at, rows] = model.predict_pixels(stack[:, rows])
+            growth[at][fold] = error_growth(model, stack, self.observed, rows, share, random)
+        return list(map(_pooled, predictions, growth)), [others[at] for at in range(len(also))]
+
+
+def _pooled(predictions: np.ndarray, growth: Sequence[Mapping[str, float]]) -> Validated:
+    kept = Counter(name for fold in growth for name in fold)
+    importance = {name: sum(fold.get(name, 0) for fold in growth) for name in kept}
+    return Validated(predictions, kept, importance)

@@ -94,16 +94,8 @@ def train(
     labels = {name: check_labels(name, values, count) for name, values in (by or {}).items()}
     stratum = None if strata is None else check_labels("strata", strata, count)
     observed, weight = target.to_numpy(dtype=float), checked_weights(weights, count)
-    tried = (list(dict.fromkeys([n] if isinstance(n, str) else n)) for n in (model, selection))
-    builder = Builder(
-        next(tried),
-        next(tried),
-        parameters or {},
-        selection_parameters or {},
-        categories,
-        blocks,
-        seed,
-    )
+    settings = parameters or {}, selection_parameters or {}
+    builder = Builder(_names(model), _names(selection), *settings, categories, blocks, seed)
     candidates = builder.candidates(list(features), feature_sets or {})
     for candidate in candidates:
         if candidate.feature_set is not None:
@@ -129,19 +121,24 @@ def train(
         }
         if options.select_first:
             chosen = builder.build(choice.candidate.model, "none", None, [*training.model.features])
-            more["optimistic"] = scorer.with_intervals(trial.validate(chosen)[0].predictions)
+            (given,), _ = trial.validate([chosen])
+            more["optimistic"] = scorer.with_intervals(given.predictions)
     return replace(training, summary=training.summary | more)
 
 
+def _names(given: str | Sequence[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(dict.fromkeys(given))
+
+
 def _only(trial: Trial, candidate: Candidate) -> _Choice:
-    validated, final = trial.validate(candidate, and_all=True)
-    assert final is not None
+    on_all = candidate, np.arange(len(trial.observed))
+    (validated,), (final,) = trial.validate([candidate], also=[on_all])
     return _Choice(candidate, validated, *final, validated.predictions)
 
 
 def _compare(trial: Trial, scorer: Scorer, candidates: list[Candidate]) -> _Choice:
     picks = nested_picks(trial, candidates)
-    results = [trial.validate(candidate)[0] for candidate in candidates]
+    results, _ = trial.validate(candidates)
     order = np.argsort([scorer.scores(one.predictions)["rmse"] for one in results], kind="stable")
     ranked, picks = [candidates[at] for at in order], np.argsort(order)[picks]
     predictions, plots = np.array([results[at].predictions for at in order]), np.arange(len(picks))
@@ -158,11 +155,8 @@ def _compare(trial: Trial, scorer: Scorer, candidates: list[Candidate]) -> _Choi
 
 
 def _conclude(trial: Trial, scorer: Scorer, choice: _Choice, options: Options) -> Training:
-    model, predicted, rows = (
-        trial.frozen(choice.candidate, choice.pipeline),
-        choice.predictions,
-        scorer.held_out,
-    )
+    model = trial.frozen(choice.candidate, choice.pipeline)
+    predicted, rows = choice.predictions, scorer.held_out
     importance = {name: max(choice.validated.importance.get(name, 0), 0) for name in model.features}
     outlier = np.zeros(len(rows), bool)
     outlier[rows] = find_outliers(trial.observed[rows], predicted[rows], options.outlier_sd)

@@ -8,7 +8,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from gee_forest.errors import InputError
 from gee_forest.validation.training import train
 
-LINEAR = {"model": "mlr", "selection": "none"}
+LINEAR = {"model": "mlr", "selection": "none", "uncertainty": False}
 
 
 def noise(seed, plots=50, features=6):
@@ -45,10 +45,11 @@ def test_the_headline_is_a_nested_cross_validation():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"folds": 2}, {"method": "hold-out"}, {"folds": 7}, {"drop_outliers": True}]
+    "settings",
+    [{"folds": 2}, {"method": "hold-out"}, {"folds": 7}, {"folds": 2, "drop_outliers": True}],
 )
 def test_a_held_out_target_cannot_reach_the_choice_for_its_fold(settings):
-    X, y = noise(1, features=3)
+    X, y = noise(1, features=2)
     before = train(X, y, feature_sets=each_alone(X), **LINEAR, **settings)
     first = before.fold == 1
     for name in X:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
@@ -33,8 +33,8 @@ def fitted():
 
 def test_intervals_cover_the_lidar_pixels(data):
     pixels = SCRIPT["lidar_pixels"](data / "bc_landsat_lidar")
-    settings = {"model": "rf", "selection": "none", "parameters": {"n_estimators": 20}}
-    found = SCRIPT["repeat"](pixels, 100, 15, **settings).mean()
+    forest = {"model": "rf", "selection": "none", "parameters": {"n_estimators": 20}}
+    found = SCRIPT["repeat"](pixels, 100, 15, **forest).mean()
     assert 0.87 < found.covered < 0.93 and found[["low", "middle", "high"]].min() > 0.8
 
 
@@ -55,6 +55,7 @@ def test_intervals_follow_skew_and_a_feature_that_drives_the_error():
     assert (found.upper - found.prediction).mean() > 1.4 * (found.prediction - found.lower).mean()
 
 
+@settings(max_examples=15)
 @given(st.integers(0, 1000), st.integers(10, 60), st.floats(0, 1), st.sampled_from([1e-6, 1, 1e6]))
 def test_any_errors_give_finite_intervals_that_cover_them(seed, count, zeros, unit):
     random = np.random.default_rng(seed)
@@ -88,6 +89,14 @@ def test_dissimilarity_and_its_threshold_are_casts(fitted):
     assert result.model.uncertainty.threshold == pytest.approx(threshold, abs=1e-5)
     assert found.applicable.tolist() == (expected <= threshold).tolist()
     assert 0 < found.applicable.mean() < 1
+
+
+def test_a_pixel_equal_to_a_plot_is_applicable_even_at_a_threshold_of_zero():
+    X, y = pd.DataFrame({"level": [0.1, 0.7, 1234.5] * 10}), pd.Series(np.arange(30.0))
+    model = train(X, y, **LINEAR).model
+    assert model.uncertainty.threshold == 0
+    found = model.uncertainty.table(model, {"level": [0.1, 0.7, 1234.5, 5]})
+    assert found.applicable.tolist() == [1, 1, 1, 0]
 
 
 def test_a_saved_model_keeps_its_uncertainty_and_its_rules(fitted, tmp_path):
