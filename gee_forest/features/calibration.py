@@ -41,31 +41,40 @@ class Calibration:
     ) -> None:
         self.constants = dict(constants or {})
         self._sample, self._sample_scenes = sample, sample_scenes
-        self._estimates: dict[Expression, NDArray[np.float64]] = {}
         self._per_scene: dict[Expression, Expression] = {}
 
     def resolve(self, expressions: Iterable[Expression], years_later: int = 0) -> list[Expression]:
         """The expressions with all constants filled in, and their seasons moved by some years."""
-        return self._for_year(rewrite(expressions, self._fill_constant), years_later)
+        expressions = list(expressions)
+        self._estimate_constants(expressions)
+        return self._ready(expressions, years_later)
 
     def spell(self, formula: str) -> str:
         for key, value in self.constants.items():
             formula = formula.replace(key, f"{value:.4g}")
         return formula.replace("+ -", "- ").replace("- -", "+ ")
 
-    def _fill_constant(self, old: Expression, node: Expression) -> Expression:
-        if not isinstance(node, Statistic) or node.scenes:
-            return node
-        if old.key not in self.constants:
-            whole = replace(node, index=0)
-            if whole not in self._estimates:
-                values = self._sample(self._for_year(node.samples, 0))
-                self._estimates[whole] = METHODS[node.method](_complete(values))
-            self.constants[old.key] = float(self._estimates[whole][node.index])
-        return Constant(self.constants[old.key])
+    def _estimate_constants(self, expressions: list[Expression]) -> None:
+        """In rounds, since a constant may need others. A round reads the pixels once."""
+        nodes = [n for n in walk(expressions) if isinstance(n, Statistic) and not n.scenes]
+        while pending := {node for node in nodes if node.key not in self.constants}:
+            groups = dict.fromkeys((n.method, n.samples) for n in nodes if n in pending)
+            ready = [group for group in groups if pending.isdisjoint(walk(group[1]))]
+            inputs = list(dict.fromkeys(one for _, samples in ready for one in samples))
+            values = self._sample(self._ready(inputs, 0))
+            estimates = {
+                (method, samples): METHODS[method](_complete(values[[*map(inputs.index, samples)]]))
+                for method, samples in ready
+            }
+            for node in nodes:
+                if (found := estimates.get((node.method, node.samples))) is not None:
+                    self.constants[node.key] = float(found[node.index])
 
-    def _for_year(self, expressions: Iterable[Expression], years_later: int) -> list[Expression]:
-        expressions = moved(expressions, years_later)
+    def _ready(self, expressions: list[Expression], years_later: int) -> list[Expression]:
+        def fill(old: Expression, node: Expression) -> Expression:
+            return Constant(self.constants[old.key]) if old.key in self.constants else node
+
+        expressions = moved(rewrite(expressions, fill), years_later)
         pending = [
             n for n in walk(expressions) if isinstance(n, Statistic) and n not in self._per_scene
         ]

@@ -43,6 +43,7 @@ def formula_feature(name: str, formula: str, find: Callable[[str], Feature]) -> 
 
 
 def textures(of: Feature, size: int, levels: int, measures: Sequence[str]) -> list[Feature]:
+    _require_linear(of)
     low, span = (Statistic("grey_range", (of.expression,), index) for index in range(2))
     scaled = apply("floor", (of.expression - low) / span * levels)
     grey = apply("min", apply("max", scaled, 0), levels - 1)
@@ -73,6 +74,7 @@ def windows(
     label: str | None = None,
 ) -> list[Feature]:
     """Statistics around each pixel, in the grid's pixels or, if `is_fine`, the raster's own."""
+    _require_linear(of)
     node = FineWindow if is_fine else Window
     extent = f"a circle {size} cells across" if is_round else f"{size} × {size} cells"
     return [
@@ -82,9 +84,18 @@ def windows(
             of.source,
             f"{statistic} of {of.name} in {extent} of {cell_m:.3g} m",
             of.reflectances,
+            is_at_centre=label is not None,
         )
         for statistic in statistics
     ]
+
+
+def _require_linear(feature: Feature) -> None:
+    if feature.is_bearing:
+        raise InputError(
+            f"{feature.name} jumps from 360 to 0, so it has no texture or window statistics. "
+            "Use northness and eastness."
+        )
 
 
 def _reflectances(*features: Feature) -> tuple[Feature, ...]:

@@ -20,6 +20,9 @@ class Feature:
     categories: Mapping[str, float] | None = field(default=None, hash=False)
     # Features of one block are kept or dropped together.
     block: str | None = None
+    # A polygon takes it at its middle, not as a mean: it covers a plot already, or is a bearing.
+    is_at_centre: bool = False
+    is_bearing: bool = False
 
     @property
     def is_remote(self) -> bool:

@@ -49,7 +49,8 @@ class Window(Expression):
 class FineWindow(Expression):
     """A `Window` in the cells of a finer local raster, around the cell at each pixel's centre.
 
-    The input is arithmetic on the bands of rasters that share one grid.
+    The input is arithmetic on the bands of rasters that share one grid. It needs half of its
+    cells, since one missing cell at the centre says nothing of the pixel.
     """
 
     input: Expression

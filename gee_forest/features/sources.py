@@ -141,6 +141,9 @@ class SceneConstant(Expression):
 class Composite(Expression):
     """`per_scene` evaluated on each scene, then reduced over the values that are not missing.
 
+    A pixel has one value a day (UTC), the smallest, as tiles of one overpass overlap. Only "last"
+    looks at each scene on its own.
+
     `per_scene` may hold any node of the same engine but another composite. A neighbourhood in it
     never holds the scene's own bands.
     """

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from gee_forest.features.calibration import Statistic
@@ -64,6 +65,7 @@ class Terrain:
             "eastness": (apply("fill", east / self.steepness, zero), "sin(aspect); 0 if flat"),
         }
         features = {n: Feature(n, one, self.source, text) for n, (one, text) in definitions.items()}
+        features["aspect"] = replace(features["aspect"], is_at_centre=True, is_bearing=True)
         features["aspect_class"] = self._aspect_class(aspect, classes)
         return [features[name] for name in names]
 

@@ -22,7 +22,7 @@ warnings.filterwarnings("ignore", "", NotGeoreferencedWarning, r"rasterio\.(warp
 LARGEST_BLOCK = 256
 # A source with this many pixels across one of the grid's is averaged, not picked from.
 FINER = 1.25
-# An average needs data over this share of its pixel.
+# An average or a mode needs data over this share of its pixel.
 LEAST_COVER = 0.5
 
 
@@ -89,8 +89,11 @@ class AlignedRaster:
             return np.full((len(bands), *block.shape), np.nan, np.float32)
         stored, source = self._stored(bands, window), self.raster.grid.crop(window)
         values = _reproject(stored, source, target, self.resampling)
-        if self.resampling == Resampling.average and (gaps := np.isnan(stored)).any():
-            cover = _reproject((~gaps).astype(np.float32), source, target, self.resampling)
+        if (
+            self.resampling in (Resampling.average, Resampling.mode)
+            and (gaps := np.isnan(stored)).any()
+        ):
+            cover = _reproject((~gaps).astype(np.float32), source, target, Resampling.average)
             values[cover < LEAST_COVER - PIXEL_TOLERANCE] = np.nan
         return values
 

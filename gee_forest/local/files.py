@@ -1,6 +1,7 @@
 """The files that the local engine has open, each placed on the study's grid."""
 
-from functools import cache, cached_property, lru_cache
+from collections.abc import Callable
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,7 @@ from gee_forest.local.alignment import AlignedRaster
 from gee_forest.local.polygons import Polygons
 from gee_forest.local.positions import Positions
 from gee_forest.local.raster import Raster
+from gee_forest.local.scenes.finding import find_scenes
 from gee_forest.local.scenes.scene import BandFile, Scene
 
 if TYPE_CHECKING:
@@ -21,12 +23,19 @@ if TYPE_CHECKING:
 # Some systems allow a process 256 open files, and a folder of scenes can hold thousands.
 MAX_OPEN_SCENE_FILES = 192
 
+SceneFinder = Callable[[Folder], list[Scene]]
+
+
+def scene_finder(root: Path) -> SceneFinder:
+    """Lists a folder's scenes, and remembers them."""
+    return cache(partial(find_scenes, root))
+
 
 class Files:
     """Paths in expressions are relative to `folder`."""
 
-    def __init__(self, grid: Grid, folder: Path) -> None:
-        self.grid, self.folder = grid, folder
+    def __init__(self, grid: Grid, folder: Path, scenes_in: SceneFinder) -> None:
+        self.grid, self.folder, self._scenes_in = grid, folder, scenes_in
         self.raster = cache(lambda path: Raster(folder / path))
         self._aligned = cache(
             lambda path, *options: AlignedRaster(self.raster(path), grid, *options)
@@ -35,7 +44,6 @@ class Files:
         self._scene_file = lru_cache(MAX_OPEN_SCENE_FILES)(
             lambda path, *options: AlignedRaster(scene_raster(path), grid, *options)
         )
-        self.scenes_in = cache(self._find_scenes)
         self._extent = cache(self._find_extent)
         self._layer = cache(self._read_layer)
         self._field = cache(self._read_field)
@@ -52,16 +60,12 @@ class Files:
 
     def scenes(self, scenes: Scenes, tile: Tile) -> list[Scene]:
         """Those of the period that touch the tile."""
-        found = (one for one in self.scenes_in(scenes.folder) if scenes.holds(one.day))
+        assert scenes.folder
+        found = (one for one in self._scenes_in(scenes.folder) if scenes.holds(one.day))
         return [one for one in found if self._extent(next(iter(one.bands.values()))).overlap(tile)]
 
     def field(self, node: PolygonField, tile: Tile) -> NDArray[np.float64]:
         return self._field(node)[self._layer(node.path, node.layer)[1].at_centres(tile)]
-
-    def _find_scenes(self, folder: Folder) -> list[Scene]:
-        from gee_forest.local.scenes.finding import find_scenes
-
-        return find_scenes(self.folder, folder)
 
     def _find_extent(self, file: BandFile) -> Tile:
         source = self.scene_band(file).raster.grid

@@ -10,7 +10,7 @@ from gee_forest.mapping.land import Land, on_all
 
 PIXELS = 8192
 # They lie in a few squares, since reading one pixel costs nearly as much as reading its square.
-SQUARES, SIDE = 64, 128
+SQUARES, SIDE = 64, 64
 # With fewer pixels than this in the masks, the whole region is used.
 LEAST_IN_MASKS = 500
 

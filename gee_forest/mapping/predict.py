@@ -61,7 +61,7 @@ def predict(
         case ".tif" | ".tiff":
             return _predict_rasters(model, paths, output, overwrite)
         case ".csv" if len(paths) == 1:
-            return _predict_table(model, paths[0], output, overwrite)
+            return _predict_table(model, paths[0], output, overwrite, extrapolate)
     raise InputError("The output must be a .tif for rasters, or a .csv for one table.")
 
 
@@ -79,7 +79,8 @@ def _predict_rasters(
 
     def check(glimpse: NDArray[np.float32]) -> None:
         for name, values in zip(model.features, glimpse, strict=True):
-            require_same_units(name, values, model.training, UNITS_REMEDY)
+            if name not in model.categories:
+                require_same_units(name, values, model.training, UNITS_REMEDY)
 
     stack = Stack(features, LocalEngine(grid, Path()))
     coverage = write_map(model, stack, output, command="predict", check=check)
@@ -117,7 +118,8 @@ def _features(model: FrozenModel, rasters: list[Raster]) -> list[Feature]:
         raise InputError(
             f"The model needs {listing(lacking)}, but the rasters hold "
             f"{listing(band.name for _, band in bands)}. Bands are matched by their description, "
-            "or by the file's name where they have none."
+            "or by the file's name where they have none. Indices and the like are made only from "
+            "bands of the name and data type that the study had."
         )
     return features
 
@@ -131,9 +133,11 @@ def _called(name: str, bands: list[tuple[Raster, Feature]]) -> list[Feature]:
     ]
 
 
-def _predict_table(model: FrozenModel, path: Path, output: Path, overwrite: bool) -> Coverage:
+def _predict_table(
+    model: FrozenModel, path: Path, output: Path, overwrite: bool, extrapolate: bool
+) -> Coverage:
     # Imported here, since rasters need none of the table libraries.
-    from gee_forest.plots.attributes import read_categories
+    from gee_forest.plots.attributes import known_labels
     from gee_forest.plots.output import write_csv
     from gee_forest.plots.table import read_table
 
@@ -143,7 +147,8 @@ def _predict_table(model: FrozenModel, path: Path, output: Path, overwrite: bool
     if COLUMN in map(str.casefold, table.columns):
         raise InputError(f"{path.name} already has a column '{COLUMN}'. Rename or remove it.")
     factors = {
-        name: read_categories(table, name) for name in model.features if name in model.categories
+        name: known_labels(table, name, list(codes), allow_others=extrapolate)
+        for name, codes in model.categories.items()
     }
     numbers = {name: table.numbers(name) for name in model.features if name not in factors}
     for name, values in numbers.items():

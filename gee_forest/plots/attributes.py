@@ -11,9 +11,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gee_forest.errors import InputError
+from gee_forest.errors import InputError, suggestion
 from gee_forest.plots.cells import is_missing, is_word, looks_numeric, name_key
 from gee_forest.plots.layers import read_polygons
+from gee_forest.plots.output import restore
 from gee_forest.plots.table import Table, read_table
 
 if TYPE_CHECKING:
@@ -58,6 +59,23 @@ def read_categories(table: Table, name: str) -> pd.Series:
             f"labels; a feature may have {MAX_CATEGORIES}. Merge them, or leave the column out."
         )
     return labels
+
+
+def known_labels(table: Table, name: str, known: Sequence[str], *, allow_others: bool) -> pd.Series:
+    """A factor's labels in the spelling of `known`, with NaN for a missing one."""
+    spellings, labels = {label_key(label): label for label in known}, table.text(name)
+    found: dict[str, str | None] = {}
+    for row, label in labels.drop_duplicates().items():
+        found[label] = spellings.get(label_key(restore(label)))
+        if found[label] is None and not is_missing(label):
+            if not allow_others:
+                raise table.fault(name)(
+                    row,
+                    f"is no class that the model knows. {suggestion(label, known)} "
+                    "Pass --extrapolate to treat it as a new one.",
+                )
+            found[label] = label
+    return labels.map(found)
 
 
 def label_key(label: str) -> str:

@@ -30,7 +30,7 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 def read_written_csv(path: Path, *, text_columns: Collection[str]) -> pd.DataFrame:
     """Read a file from `write_csv`. An empty cell is "" among text and NaN among numbers."""
     frame = pd.read_csv(path, encoding="utf-8-sig", dtype=object, na_filter=False)
-    columns = {_restore(name): frame[name] for name in frame}
+    columns = {restore(name): frame[name] for name in frame}
     return pd.DataFrame(
         {
             name: _as_text(cells) if name in text_columns else _as_values(cells)
@@ -40,7 +40,7 @@ def read_written_csv(path: Path, *, text_columns: Collection[str]) -> pd.DataFra
 
 
 def _as_text(cells: pd.Series) -> pd.Series:
-    return cells.map(_restore).astype(str)
+    return cells.map(restore).astype(str)
 
 
 def _as_values(cells: pd.Series) -> pd.Series:
@@ -57,5 +57,6 @@ def _protect(value: object) -> object:
     return value
 
 
-def _restore(text: str) -> str:
+def restore(text: str) -> str:
+    """Text as it was before `write_csv` made it safe."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text

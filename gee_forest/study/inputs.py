@@ -15,7 +15,7 @@ from gee_forest.features.calibration import Calibration, Samples
 from gee_forest.features.engine import Engine
 from gee_forest.features.expression import Expression
 from gee_forest.features.feature import Feature
-from gee_forest.features.sources import Scenes, engines_of
+from gee_forest.features.sources import Scenes
 from gee_forest.grid import Grid
 from gee_forest.local.engine import LocalEngine
 from gee_forest.mapping.calibration_sample import calibration_pixels
@@ -91,7 +91,7 @@ class Inputs:
 
     @cached_property
     def local(self) -> LocalEngine:
-        return LocalEngine(self.grid, self.folder)
+        return LocalEngine(self.grid, self.folder, self.layout.scenes_in)
 
     @cached_property
     def earth_engine(self) -> EarthEngine:
@@ -108,8 +108,7 @@ class Inputs:
         """The features, calibrated, with their seasons moved by some years."""
         expressions = self.calibration.resolve((one.expression for one in features), years_later)
         ready = [replace(one, expression=e) for one, e in zip(features, expressions, strict=True)]
-        remote = self.earth_engine if any(one.is_remote for one in ready) else None
-        return Stack(ready, self.local, remote)
+        return self._stack_of(ready)
 
     def map_stack(self, names: Sequence[str], sampled: Mapping[str, Any]) -> Stack:
         """The named features as the map sees them, given the facts of the sample step."""
@@ -147,13 +146,16 @@ class Inputs:
     def _calibration_pixels(self) -> tuple[Any, Any]:
         return calibration_pixels(self.grid, self.region_lands, self.mask_lands)
 
+    def _stack_of(self, features: Sequence[Feature]) -> Stack:
+        remote = self.earth_engine if any(one.is_remote for one in features) else None
+        return Stack(features, self.local, remote)
+
     def _engine_of(self, scenes: Scenes) -> Engine:
         return self.local if scenes.folder else self.earth_engine
 
     def _calibration_sample(self, expressions: Sequence[Expression]) -> Samples:
-        is_remote = "earthengine" in engines_of(expressions[0])
-        engine = self.earth_engine if is_remote else self.local
-        return engine.sample(expressions, *self._calibration_pixels)
+        features = [Feature("", expression, "", "") for expression in expressions]
+        return self._stack_of(features).sample(*self._calibration_pixels)
 
     def _scene_calibration_sample(
         self, scenes: Scenes, expressions: Sequence[Expression]

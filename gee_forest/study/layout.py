@@ -14,8 +14,8 @@ from gee_forest.errors import InputError
 from gee_forest.features.products import PRODUCTS
 from gee_forest.features.sensors import SENSORS
 from gee_forest.grid import Grid, to_crs
+from gee_forest.local.files import scene_finder
 from gee_forest.local.raster import Raster
-from gee_forest.local.scenes.finding import find_scenes
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.mapping import extent
 from gee_forest.plots.coordinates import parse_crs
@@ -30,7 +30,7 @@ FINEST_DEFAULT_M = 10
 class Layout:
     def __init__(self, settings: Settings, folder: Path, plots: Callable[[], Plots]) -> None:
         self._settings, self._folder, self._plots = settings, folder, plots
-        self.scenes_in = cache(lambda scenes: find_scenes(folder, scenes))
+        self.scenes_in = scene_finder(folder)
         self._scene_grids = cache(self._find_scene_grids)
 
     @cached_property

@@ -16,7 +16,7 @@ from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
 from gee_forest.study.steps import MAP, MODEL, UNCERTAINTY
 
-UNITS_REMEDY = "Give its source a `scale`, or take it out of `predictors` so that it is sampled."
+UNITS_REMEDY = "Give its source a `scale`, or the plots coordinates so that it is sampled."
 
 
 def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, Any]:

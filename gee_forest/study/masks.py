@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,8 @@ from gee_forest.study.settings.region import Mask
 
 if TYPE_CHECKING:
     from gee_forest.study.inputs import Inputs
+
+logger = logging.getLogger(__name__)
 
 # Outlines that are meant to coincide differ by less than this share of their area.
 SLIVER = 0.01
@@ -60,6 +63,8 @@ def _polygons(mask: Mask, inputs: Inputs) -> Land:
                     f"No polygon of {mask.path.name} has {labels.name} '{value}'. {hint}"
                 )
         polygons = polygons[keys.isin(list(map(label_key, mask.values)))[polygons.index]]
+    if not polygons.intersects(to_crs(inputs.grid.outline, inputs.grid.crs, polygons.crs)).any():
+        logger.warning("No polygon of %s lies in the study's area.", mask.path.name)
     return PolygonLand(polygons, inputs.grid)
 
 
@@ -71,7 +76,7 @@ def _pixels(mask: Mask, inputs: Inputs) -> Land:
     path = mask.path.as_posix()
     if (count := len(inputs.local.files.raster(path).band_names)) > 1:
         raise InputError(f"The mask {mask.path.name} has {count} bands; it must have one.")
-    return PixelLand(RasterBand(path, 1, "classes"), inputs.local, _codes(mask, {}), remedy=remedy)
+    return PixelLand(RasterBand(path, 1, "nearest"), inputs.local, _codes(mask, {}), remedy=remedy)
 
 
 def _codes(mask: Mask, classes: dict[str, int]) -> list[float] | None:

@@ -17,6 +17,7 @@ from gee_forest.study.masks import mask_notes
 from gee_forest.study.results import Outcome
 from gee_forest.study.sampling import Sampled, sample_sources
 from gee_forest.study.steps import SAMPLES
+from gee_forest.study.terrain_notes import stair_notes
 from gee_forest.study.years import plot_years
 
 
@@ -28,6 +29,8 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     if sources and plots.geometry is not None:
         sampled = sample_sources(inputs, plots.geometry)
         notes += mask_notes(inputs)
+        if dem := inputs.settings.terrain and inputs.settings.terrain.dem_file:
+            notes += stair_notes(inputs.layout.rasters[dem])
     counts = sampled.status.value_counts().to_dict()
     if OK not in counts:
         raise InputError(_why_no_plot(counts, sampled.gaps))
@@ -159,7 +162,7 @@ def _why_no_plot(counts: Mapping[str, int], gaps: Mapping[str, int]) -> str:
     message = f"No plot can be used: {', '.join(f'{n} {why}' for why, n in counts.items())}."
     if gaps:
         message += (
-            f" There is cloud or nodata under them in {listing(gaps)}. Lengthen the period of "
-            "the imagery, or check that the rasters cover the plots."
+            f" There is cloud or nodata under them in {listing(gaps)}. Check that each source "
+            "covers the plots and each formula is defined there, or lengthen the imagery's period."
         )
     return message

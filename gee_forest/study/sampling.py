@@ -1,5 +1,6 @@
 """The sources' features at the plots, and the plots that they rule out."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -18,8 +19,12 @@ from gee_forest.plots.location import require_overlap
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.years import plot_shifts
 
-# Wider than any real surface, and far from reflectance stored as whole numbers.
-REFLECTANCE_RANGE = (-0.1, 1.2)
+logger = logging.getLogger(__name__)
+
+# Wider than any real surface. Beyond it lie whole numbers, and an offset taken off twice.
+REFLECTANCE_RANGE = (-0.03, 1.2)
+# Sentinel-2's offset, which no band of a vegetated plot is this bright without.
+OFFSET = 0.1
 
 
 @dataclass
@@ -49,8 +54,11 @@ def sample_sources(inputs: Inputs, places: GeoSeries) -> Sampled:
         if shift and 0 in counts.values():
             sampled.flag(members, statuses.NO_IMAGERY)
         else:
-            footprints = Footprints.of(shapes[members], inputs.grid)
-            sampled.values.iloc[members] = _values(inputs, footprints, shift)
+            centres = shapely.point_on_surface(shapes[members])
+            for is_at_centre, under in ((False, shapes[members]), (True, centres)):
+                if features := [one for one in inputs.features if one.is_at_centre == is_at_centre]:
+                    values = _values(inputs, features, Footprints.of(under, inputs.grid), shift)
+                    sampled.values.loc[members, [one.name for one in features]] = values
     gaps = sampled.values[sampled.status == statuses.OK].isna().sum()
     gaps = gaps[gaps > 0].sort_values(ascending=False, kind="stable")
     sampled.gaps = {str(name): int(count) for name, count in gaps.items()}
@@ -80,8 +88,9 @@ def _place(inputs: Inputs, places: GeoSeries, sampled: Sampled) -> np.ndarray:
     return shapes
 
 
-def _values(inputs: Inputs, footprints: Footprints, years_later: int) -> np.ndarray:
-    features = inputs.features
+def _values(
+    inputs: Inputs, features: list[Feature], footprints: Footprints, years_later: int
+) -> np.ndarray:
     used = dict.fromkeys(band for feature in features for band in feature.reflectances)
     bands = [band for band in used if not band.is_remote]
     pixels = inputs.stack([*features, *bands], years_later).sample(footprints.rows, footprints.cols)
@@ -104,12 +113,19 @@ def _values(inputs: Inputs, footprints: Footprints, years_later: int) -> np.ndar
 
 def _require_reflectance(bands: Sequence[Feature], pixels: np.ndarray) -> None:
     low, high = REFLECTANCE_RANGE
+    known = pixels[~np.isnan(pixels)]
+    if len(bands) > 1 and known.size and OFFSET < known.min() < 2 * OFFSET:
+        logger.warning(
+            "No band of %s is darker than 0.1 at any plot. If it still holds Sentinel-2's offset "
+            "of 1000, its indices are wrong: set `offset = -0.1`.",
+            bands[0].source,
+        )
     for band, values in zip(bands, pixels, strict=True):
         known = values[~np.isnan(values)]
         if known.size and not low <= (typical := np.median(known)) <= high:
             raise InputError(
                 f"Indices need reflectance from 0 to 1, but {band.name} of {band.source} is about "
                 f"{typical:g} at the plots. Set `scale` and `offset` for it: 0.0001 and 0 for "
-                "reflectance x 10,000; 0.0001 and -0.1 for Sentinel-2 files of baseline 04.00 or "
-                "later; 0.0000275 and -0.2 for Landsat Collection 2."
+                "reflectance x 10,000; 0.0001 and -0.1 for Sentinel-2 that still has 1000 "
+                "added; 0.0000275 and -0.2 for Landsat Collection 2."
             )

@@ -93,6 +93,8 @@ def _rasters(settings: RasterSettings, inputs: Inputs) -> Source:
 
 def _asset(settings: AssetSettings, inputs: Inputs) -> Source:
     if product := PRODUCTS.get(settings.id.lower()):
+        if settings.model_fields_set & {"bands", "resampling"}:
+            raise InputError(f"{settings.id} takes no `bands` or `resampling`. Remove them.")
         nodes, title = {product.feature: product.band}, product.title
         categories = settings.categories or dict(product.classes) or None
     else:

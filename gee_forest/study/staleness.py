@@ -5,12 +5,14 @@ from functools import partial
 from pathlib import Path
 
 from gee_forest import __version__
+from gee_forest.features.calibration import moved
 from gee_forest.files import fingerprint
 from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.study.hashes import FileHashes, parts_of
 from gee_forest.study.imagery import scenes_of
 from gee_forest.study.inputs import Inputs
+from gee_forest.study.settings import Settings
 from gee_forest.study.settings.sources import ImagerySettings
 from gee_forest.study.steps import STEPS
 
@@ -50,10 +52,13 @@ def _may_use(imagery: ImagerySettings, scene: Scene) -> bool:
 def step_keys(inputs: Inputs, files: dict[str, str]) -> dict[str, str]:
     settings = inputs.settings
     # The expressions stand for the sensor table, and for a period that is still gaining scenes.
-    features = [feature.expression.key for feature in inputs.features]
+    features = [one.key for one in moved((f.expression for f in inputs.features), 0)]
     key = fingerprint(__version__, files, features, settings.earthengine.url)
+    # Who signs in, and with how many requests at a time, changes no result.
+    claimed = {"earthengine"}.union(*(step.sections or () for step in STEPS.values()))
     keys = {}
     for step, (sections, _) in STEPS.items():
+        sections = sections or set(Settings.model_fields) - claimed
         if step != "map" or settings.makes_map:
             key = keys[step] = fingerprint(key, settings.model_dump(mode="json", include=sections))
     return keys

@@ -16,14 +16,13 @@ REPORT = "report.html"
 
 class Step(NamedTuple):
     # The parts of study.toml that it depends on, besides the step before it.
-    sections: set[str]
+    # None stands for all that no other step claims.
+    sections: set[str] | None
     files: tuple[str, ...]
 
 
 STEPS = {
-    "sample": Step(
-        {"plots", "trees", "region", "imagery", "rasters", "grid", "design"}, (SAMPLES,)
-    ),
+    "sample": Step(None, (SAMPLES,)),
     "fit": Step({"model", "validation", "title"}, (MODEL, VALIDATION, PREDICTIONS)),
     "map": Step({"output"}, (MAP, UNCERTAINTY)),
     "report": Step({"note", "units"}, (REPORT,)),

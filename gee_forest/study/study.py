@@ -151,14 +151,19 @@ class Study:
 
 @contextmanager
 def _logged_warnings() -> Iterator[list[logging.LogRecord]]:
-    """Collect the package's warnings, so that they reach the report as well as the log."""
+    """Collect the package's warnings, for the summary and the report. A failure logs them."""
     handler, logger = BufferingHandler(sys.maxsize), logging.getLogger("gee_forest")
     handler.setLevel(logging.WARNING)
     logger.addHandler(handler)
+    logger.propagate, is_done = False, False
     try:
         yield handler.buffer
+        is_done = True
     finally:
         logger.removeHandler(handler)
+        logger.propagate = True
+        for record in [] if is_done else handler.buffer:
+            logger.handle(record)
 
 
 def _work(

@@ -6,6 +6,7 @@ from typing import Any
 from gee_forest.errors import listing
 from gee_forest.report.numbers import figure, percent
 from gee_forest.study.settings import Settings
+from gee_forest.study.years import written_year
 
 Facts = Mapping[str, Any]
 
@@ -29,7 +30,7 @@ def headline(step: str, facts: Facts, unit: str | None) -> str:
                 f"RMSE {rmse} ({facts['method']}, {facts['n']:,} plots)"
             )
         case "map":
-            pixels = f"{facts['mapped']:,} pixels of {facts['pixel_size_m']:.3g} m"
+            pixels = f"{facts['mapped']:,} pixels of {facts['pixel_size_m']:g} m"
             if facts["outside"] is None:
                 return pixels
             share = percent(facts["outside"] / facts["mapped"])
@@ -40,6 +41,8 @@ def headline(step: str, facts: Facts, unit: str | None) -> str:
 def cautions(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
     """What someone should know before relying on the results."""
     notes = list(facts["sample"]["notes"])
+    notes += dict.fromkeys(warning for step in facts.values() for warning in step["warnings"])
+    notes += _year_cautions(settings, facts["sample"]["years"])
     if gaps := facts["sample"]["gaps"]:
         counts = listing((f"{name} ({count:,})" for name, count in gaps.items()), 5)
         notes.append(f"Plots were left out for cloud or nodata in: {counts}.")
@@ -53,6 +56,22 @@ def cautions(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
         notes.append("There is no map: add a [region] with the outline of the area to map.")
     if settings.units:
         notes.append("This version gives no estimates per unit, so [units] is not used.")
+    return notes
+
+
+def _year_cautions(settings: Settings, years: list[int]) -> list[str]:
+    """`years` are those of the plots that were used."""
+    written, notes = written_year(settings), []
+    if len(years) > 1:
+        notes.append(f"Each plot met the imagery of its own year: {listing(years)}.")
+    elif years and years != [written]:
+        notes.append(f"The plots date from {years[0]}, but met the imagery of {written}.")
+    shown = settings.output.year or written
+    if settings.makes_map and shown not in (years if len(years) > 1 else [written]):
+        notes.append(
+            f"The map shows {shown}, a year whose imagery the model has not seen. The score "
+            "leaves out any difference between years."
+        )
     return notes
 
 

@@ -8,6 +8,7 @@ from sklearn.decomposition import PCA
 
 import gee_forest as gf
 from gee_forest.local.raster import Raster
+from gee_forest.study.terrain_notes import stair_notes
 from tests.makers import (
     NORTH,
     UTM,
@@ -228,3 +229,66 @@ def test_sampling_reads_as_much_from_a_larger_raster(tmp_path, monkeypatch):
 def test_mistakes_are_named(small, more, message):
     with pytest.raises(gf.InputError, match=message):
         run(small.write(more))
+
+
+def test_a_finer_mask_keeps_its_share_of_the_land(small):
+    types = np.random.default_rng(0).choice(
+        np.uint8([0, 1, 2, 3]), (180, 180), p=[0.4, 0.2, 0.2, 0.2]
+    )
+    write_raster(small.folder / "types.tif", types, make_grid((180, 180), 10 / 3), nodata=0)
+    run(small.write('[region]\nmask = "types.tif"\nmask_values = [1, 2]'))
+    mapped = ~np.isnan(read_raster(small.results / "map.tif"))
+    np.testing.assert_array_equal(mapped, np.isin(types[1::3, 1::3], [1, 2]))
+
+
+def test_a_new_name_or_label_makes_the_samples_stale(small):
+    assert "sample" in run(small.write('[features.formulas]\nfoo = "height * 2"')).ran
+    assert "sample" in run(small.write('[features.formulas]\nbar = "height * 2"')).ran
+
+
+def test_predict_takes_labels_in_any_case_and_refuses_unknown_ones(small):
+    small.plots["species"], small.plots["volume"] = ["pine", "=oak"] * 20, [100, 300] * 20
+    run(small.write(plots='path = "plots.csv"\npredictors = ["species"]', sources=""))
+    model, table, out = small.results / "model.gfm", small.folder / "t.csv", small.folder / "o.csv"
+    table.write_text("n,species\n1,PINE\n2,'=oak\n")
+    gf.predict(model, table, out)
+    assert pd.read_csv(out).prediction.tolist() == pytest.approx([100, 300])
+    table.write_text("n,species\n1,pine\n2,pnie\n")
+    with pytest.raises(gf.InputError, match=r"line 3.*Did you mean 'pine'"):
+        gf.predict(model, table, out, overwrite=True)
+
+
+def test_a_polygon_takes_aspect_and_plot_windows_at_its_middle(small):
+    rows, cols = np.indices((80, 80))
+    # It faces north, leaning east and west in turn.
+    write_raster(
+        small.folder / "dem.tif",
+        3.0 * rows + np.sin(cols),
+        make_grid((80, 80), 10, WEST - 100, NORTH + 100),
+    )
+    squares = shapely.buffer(shapely.points(small.plots.x, small.plots.y), 15, cap_style="square")
+    write_layer(small.folder / "plots.gpkg", squares, volume=small.plots.volume)
+    more = '[terrain]\ndem = "dem.tif"\nfeatures = "aspect"\n'
+    more += '[[windows]]\nof = "height"\nwindow = "plot"'
+    gf.Study.load(small.write(more, plots='path = "plots.gpkg"')).sample()
+    samples, framed = small.samples(), np.pad(small.bands[0], 1)
+    assert (np.cos(np.radians(samples.aspect.dropna())) > 0.9).all()
+    largest = [
+        framed[r : r + 3, c : c + 3].max() for r, c in zip(small.rows, small.cols, strict=True)
+    ]
+    np.testing.assert_allclose(samples.height_max_plot, largest, rtol=1e-6)
+
+
+def test_a_wrong_sentinel_offset_is_caught_either_way(small):
+    source = BANDS + 'scale = 0.0001\nindices = "NDVI"\n'
+    write_raster(small.folder / "bands.tif", small.bands * 10, names=["nir", "red"])
+    with pytest.raises(gf.InputError, match="Indices need reflectance"):
+        run(small.write(sources=source + "offset = -0.1"))
+    write_raster(small.folder / "bands.tif", small.bands * 10 + 1000, names=["nir", "red"])
+    assert "set `offset = -0.1`" in str(run(small.write(sources=source)))
+
+
+def test_only_a_staircase_is_called_one(data):
+    for name in ("pennsylvania_topo/dem.tif", "bc_landsat_lidar/dem.tif"):
+        assert not stair_notes(Raster(data / name))
+    assert stair_notes(Raster(data / "amazon_sentinel2_landcover/srtm.tif"))

@@ -30,7 +30,8 @@ def window_statistics(
     """A float64 layer for each statistic of a 2-D array of floats, in which NaN is missing.
 
     A layer covers every whole window, (h - size + 1, w - size + 1), or else those centred at
-    `rows` and `cols`, in their shape, with NaN for a window that leaves the array. The two ways
+    `rows` and `cols`, in their shape, with NaN for a window that leaves the array. The first
+    way needs a window's centre to be known, and the second half of its cells. The two ways
     add in different orders, so their means and variances can differ in the last digits.
     """
     if values.ndim != 2 or values.dtype not in (np.float32, np.float64):
@@ -128,7 +129,9 @@ def _at_centres(
     centres = (rows * width + cols).ravel()
     inside = (rows >= half) & (rows < height - half) & (cols >= half) & (cols < width - half)
     known = inside.ravel()
-    known[known] = ~np.isnan(values.take(centres[known]))
+    if (gaps := np.isnan(values)).any():
+        missing = _gap_counts(gaps.ravel(), _offsets(window, width), centres[known])
+        known[known] = 2 * missing <= window.footprint.sum()
     corners = centres[known] - half * (width + 1)
     found, summary = _of_windows(
         values, window, corners, request.percents, bool(request.summarised)
@@ -138,6 +141,18 @@ def _at_centres(
     for layer, statistic in request.summarised.items():
         out[layer][known] = summary[statistic]
     return out.reshape(request.layers, *rows.shape)
+
+
+def _offsets(window: _Window, width: int) -> np.ndarray:
+    rows, cols = np.array(np.nonzero(window.footprint)) - len(window.footprint) // 2
+    return rows * width + cols
+
+
+def _gap_counts(gaps: np.ndarray, offsets: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    counts = np.zeros(len(centres), np.int32)
+    for offset in offsets:
+        counts += gaps[centres + offset]
+    return counts
 
 
 def _of_windows(

@@ -90,6 +90,8 @@ class ImagerySettings(SpectralSettings):
             raise ValueError(
                 f"`folder` and `correction` are for optical sensors, not {self.sensor}"
             )
+        if self.ratios and sensor.quantity != "reflectance":
+            raise ValueError(f"`ratios` of {sensor.quantity} mean nothing; subtract in a formula")
         if not self.folder and (self.scale, self.offset) != (None, None):
             raise ValueError("`scale` and `offset` are for a `folder`; Earth Engine's are known")
         return self

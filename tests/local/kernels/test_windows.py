@@ -12,13 +12,14 @@ SIZES = st.integers(0, 12).map(lambda half: 2 * half + 1)
 TYPES = st.sampled_from([np.float32, np.float64])
 
 
-def with_numpy(values, size, round, row, col):
+def with_numpy(values, size, round, row, col, needs_centre=True):
     half = size // 2
-    if np.isnan(values[row, col]):
-        return [np.nan] * len(NAMES)
     down, across = np.mgrid[-half : half + 1, -half : half + 1]
     cells = values[row + down, col + across].astype(np.float64)
-    cells = cells[~np.isnan(cells) & ((4 * (down**2 + across**2) <= size**2) | (not round))]
+    cells = cells[(4 * (down**2 + across**2) <= size**2) | (not round)]
+    if np.isnan(values[row, col]) if needs_centre else np.isnan(cells).mean() > 0.5:
+        return [np.nan] * len(NAMES)
+    cells = cells[~np.isnan(cells)]
     plain = {"min": np.min, "max": np.max, "mean": np.mean, "sd": np.std, "variance": np.var}
     return [plain[n](cells) if n in plain else np.percentile(cells, int(n[1:])) for n in NAMES]
 
@@ -42,7 +43,8 @@ def test_statistics_equal_numpy(seed, size, dtype, round, gaps):
     assert (everywhere.shape, everywhere.dtype) == ((len(NAMES), 70, 80), np.float64)
     np.testing.assert_allclose(everywhere[:, tops, lefts], expected, rtol=1e-11, atol=1e-12)
     chosen = window_statistics(values, size, NAMES, round=round, rows=rows, cols=cols)
-    np.testing.assert_allclose(chosen, expected, rtol=1e-11, atol=1e-12)
+    expected = [with_numpy(values, size, round, *at, False) for at in np.c_[rows, cols]]
+    np.testing.assert_allclose(chosen.T, expected, rtol=1e-11, atol=1e-12)
 
 
 @given(SEEDS, SIZES, TYPES, st.booleans(), st.lists(st.sampled_from(NAMES), max_size=5))
