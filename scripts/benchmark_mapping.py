@@ -1,6 +1,6 @@
 """Time and peak memory of `gee-forest map` on a large raster, and whether tile size matters.
 
-Usage: python scripts/benchmark_mapping.py [--side 10000] [--bands 10] [--striped]
+Usage: python scripts/benchmark_mapping.py [--side 10000] [--bands 10] [--striped] [--uncertainty]
 """
 
 import argparse
@@ -31,6 +31,8 @@ path = "bands.tif"
 [model]
 name = "rf"
 selection = "none"
+[validation]
+uncertainty = {uncertainty}
 [output]
 tile_size = {tile_size}
 """
@@ -77,6 +79,7 @@ def main() -> None:
     parser.add_argument("--side", type=int, default=10_000)
     parser.add_argument("--bands", type=int, default=10)
     parser.add_argument("--striped", action="store_true")
+    parser.add_argument("--uncertainty", action="store_true")
     parser.add_argument("--tile-sizes", type=int, nargs="+", default=[512, 300])
     options = parser.parse_args()
     # Heavy work goes to another process, since a child starts with its parent's peak memory.
@@ -84,7 +87,9 @@ def main() -> None:
         folder, digests = Path(name), set()
         aside.submit(write_inputs, folder, options.side, options.bands, options.striped).result()
         for tile_size in options.tile_sizes:
-            (folder / "study.toml").write_text(STUDY.format(tile_size=tile_size))
+            (folder / "study.toml").write_text(
+                STUDY.format(tile_size=tile_size, uncertainty=str(options.uncertainty).lower())
+            )
             measure("fit", folder)
             seconds, megabytes = measure("map", folder)
             digests.add(aside.submit(pixel_digest, folder / "results" / "map.tif").result())

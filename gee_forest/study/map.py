@@ -41,7 +41,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     return asdict(coverage) | {
         "grid": grid.to_json(),
         "crs_name": grid.crs.name,
-        "pixel_size_m": round(grid.pixel_size_m, 2),
+        "pixel_size_m": float(f"{grid.pixel_size_m:.3g}"),
         "region_beyond_rasters": _share_beyond_grid(inputs),
     }
 

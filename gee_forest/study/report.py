@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from gee_forest.features.products import PRODUCTS
 from gee_forest.features.sensors import SENSORS
 from gee_forest.files import read_json
 from gee_forest.plots.output import read_written_csv
@@ -16,6 +17,7 @@ from gee_forest.report.page import write_page
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
 from gee_forest.study.sample import read_samples
+from gee_forest.study.settings import Settings
 from gee_forest.study.steps import MAP, PREDICTIONS, REPORT, UNCERTAINTY, VALIDATION
 from gee_forest.study.summary import cautions
 
@@ -58,12 +60,18 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
         figures=figures,
         outliers=_worst_first(held_out[is_outlier].iloc[:, : first + 2]),
         unused=samples.loc[~used, [*sampled["keys"], "status"]].fillna("").to_numpy().tolist(),
-        imagery=[
-            (SENSORS[one.sensor], SENSORS[one.sensor].cloud_mask(one.cloud_mask), one)
-            for one in settings.imagery
-        ],
+        imagery=[(SENSORS[one.sensor], one) for one in settings.imagery],
+        credits=_credits(settings),
     )
     return {}
+
+
+def _credits(settings: Settings) -> list[str]:
+    names = [asset.id for asset in settings.assets] + [mask.path for mask in settings.region.masks]
+    names += [settings.terrain.dem] if settings.terrain else []
+    products = filter(None, (PRODUCTS.get(str(name).lower()) for name in names))
+    credits = [SENSORS[one.sensor].credit for one in settings.imagery]
+    return list(dict.fromkeys(credits + [product.credit for product in products]))
 
 
 def _worst_first(plots: pd.DataFrame) -> list[list[Any]]:

@@ -136,7 +136,7 @@ class ResultsFolder:
             else:
                 path.unlink()
                 if not is_replaced:
-                    yield f"{name} was out of date and is removed; `run` makes it again."
+                    yield f"{name} was out of date and is removed."
 
     def _if_whole(self, record: Record | None, key: str, folder: Path) -> Outcome | None:
         if record is None or record.key != key:

@@ -37,9 +37,13 @@ TEMPLATE = """\
 # [[rasters]]
 # path = "canopy_height.tif"
 
+# Elevation, slope and aspect:
+# [terrain]
+# dem = "copernicus"        # or a file
+
 # [model]
-# name = "auto"             # or rf, gbrt, xgboost
-# selection = "auto"        # or none, correlation, importance
+# name = "auto"             # or rf, xgboost, mlr, pls, svm, knn, ...; a list compares them
+# selection = "auto"        # or none, correlation, importance, stepwise, ...
 
 # [design]
 # kind = "purposive"        # or random, systematic
