@@ -79,3 +79,16 @@ def test_alaska_as_a_study(data, tmp_path):
     own = pd.read_excel(trees, engine="calamine").groupby("Plot no")["Biomass_Mg/ha"].sum()
     np.testing.assert_allclose(samples["biomass_t_ha"], own[samples["Plot_ID"]])
     assert list(samples["status"]) == ["ok"] * 46
+
+
+@pytest.mark.parametrize("own_file", [False, True])
+def test_each_visit_is_a_sample(small, own_file):
+    if own_file:
+        study = write_study(small, 'path = "plots.csv"\n', 'path = "trees.csv"\ndate = "year"\n')
+    else:
+        study = write_study(small, 'path = "trees.csv"\ndate = "year"\n')
+    trees = pd.read_csv(small.folder / "trees.csv").assign(year=np.repeat([2015, 2020], 39))
+    trees.assign(dbh=np.repeat([10, 30], 39)).to_csv(small.folder / "trees.csv", index=False)
+    study.sample()
+    visits = small.samples().query("plot == 'P1'")
+    np.testing.assert_allclose(visits[["year", "volume_m3_ha"]], [[2015, 2.5], [2020, 12.5]])

@@ -224,3 +224,8 @@ def test_the_command_writes_over_nothing_unasked(add_up):
     assert Path("mine.csv").read_text() == "mine"
     assert status(*only, "-o", "mine.csv", "--overwrite") == 0
     assert pd.read_csv("mine.csv")["biomass_t_ha"][0] == pytest.approx(10)
+
+
+def test_a_list_in_which_no_tree_counts(add_up):
+    result = add_up("A,oak,4,4\nB,,,\n", **CONE, min_diameter_cm=5)
+    assert list(result["volume_m3_ha"]) == [0, 0]
