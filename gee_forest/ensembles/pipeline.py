@@ -6,8 +6,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 from gee_forest.selection.base import Blocks
+
+
+def reads_codes(model: Any) -> bool:
+    """Whether a model takes category codes as they are, with the names of its columns."""
+    return has_fit_parameter(model, "categorical")
 
 
 class PlotPipeline(Pipeline):
@@ -36,9 +42,15 @@ class PlotPipeline(Pipeline):
         if unknown := set(params) - {f"{name}__groups" for name, _ in self.steps}:
             raise TypeError(f"fit takes only <step>__groups, not {sorted(unknown)}.")
         categorical, blocks = self.categorical, self.blocks
+        unnamed = [f"x{column}" for column in range(np.shape(X)[1])]
+        names = np.array(getattr(X, "columns", unnamed), dtype=object)
         for name, step in self.steps:
-            own = {"groups": params[key]} if (key := f"{name}__groups") in params else {}
+            own: dict[str, Any] = (
+                {"groups": params[key]} if (key := f"{name}__groups") in params else {}
+            )
             if name == "model":
+                if reads_codes(step):
+                    own |= {"names": names.tolist(), "categorical": categorical}
                 step.fit(X, y, **own)
             elif name == "indicators":
                 X = step.set_params(columns=categorical).fit_transform(X)
@@ -46,7 +58,7 @@ class PlotPipeline(Pipeline):
                 step.categorical, step.blocks = categorical, blocks
                 kept = step.fit(X, y, **own).get_support()
                 X, categorical = np.asarray(X, dtype=float)[:, kept], _moved(categorical, kept)
-                blocks = tuple(_moved(block, kept) for block in blocks)
+                names, blocks = names[kept], tuple(_moved(block, kept) for block in blocks)
         return self
 
 

@@ -28,7 +28,19 @@ def _auto_model(seed: int) -> "BaseEstimator":
     return AutoRegressor(random_state=seed)
 
 
-MODELS = {"auto": ModelRecipe("automatic blend", _auto_model), **SINGLE_MODELS}
+def _bayes_model(seed: int) -> "BaseEstimator":
+    from gee_forest.bayes.regressor import BayesRegressor
+
+    return BayesRegressor(random_state=seed)
+
+
+MODELS = {
+    "auto": ModelRecipe("automatic blend", _auto_model),
+    **SINGLE_MODELS,
+    "bayes": ModelRecipe("hierarchical Bayesian model", _bayes_model),
+}
+# These are too slow to try on every number of features; the default judge is a forest.
+SLOW_MODELS = ("auto", "bayes")
 SELECTIONS = {
     "none": None,
     "correlation": SelectorRecipe("top_k:TopKSelector", ranking="correlation"),
@@ -40,7 +52,7 @@ SELECTIONS = {
     "bootstrap": SelectorRecipe("bootstrap:BootstrapSelector", ("alpha", "resamples", "share")),
 }
 _CAUTIOUS = SelectorRecipe("cautious:CautiousSelector", ranking="importance")
-# What selection = "auto" means. The other models shrink weak features themselves, and keep all.
+# What selection = "auto" means. The others shrink or choose features themselves, and get all.
 AUTO_SELECTIONS = {
     **dict.fromkeys(("rf", "gbrt", "xgboost", "svm", "knn"), _CAUTIOUS),
     "mlr": SELECTIONS["stepwise"],
@@ -63,7 +75,7 @@ def build_pipeline(
 
     `categorical` and `blocks` are column numbers in the table that it will be fitted on.
     """
-    from gee_forest.ensembles.pipeline import PlotPipeline
+    from gee_forest.ensembles.pipeline import PlotPipeline, reads_codes
     from gee_forest.models.indicators import Indicators
     from gee_forest.selection.distinct import DistinctSelector
 
@@ -71,12 +83,13 @@ def build_pipeline(
     recipe = AUTO_SELECTIONS.get(model) if selection == "auto" else SELECTIONS[selection]
     _check_settings(selection, recipe, selection_parameters or {})
     estimator = with_parameters(MODELS[model].build(seed), parameters or {})
-    steps = [("distinct", DistinctSelector())]
+    steps = [
+        ("distinct", DistinctSelector(keep_copies=getattr(estimator, "names_features", False)))
+    ]
     if recipe:
-        # The blend is too slow to try on every number of features; the default judge is a forest.
-        selector = _selector(recipe, None if model == "auto" else estimator, seed)
+        selector = _selector(recipe, None if model in SLOW_MODELS else estimator, seed)
         steps.append(("selection", selector.set_params(**selection_parameters or {})))
-    if len(categorical):
+    if len(categorical) and not reads_codes(estimator):
         steps.append(("indicators", Indicators()))
     pipeline = PlotPipeline([*steps, ("model", estimator)], categorical=categorical, blocks=blocks)
     # Steps pass on bare arrays, so XGBoost never sees the feature names, some of which it refuses.

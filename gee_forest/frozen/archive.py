@@ -19,6 +19,7 @@ from gee_forest.frozen.columns import Columns, Indicators, Scale
 from gee_forest.frozen.combinators import Blend, Chain
 from gee_forest.frozen.kernel import Kernel
 from gee_forest.frozen.neighbours import Neighbours
+from gee_forest.frozen.posterior import PosteriorMean, PosteriorSpread
 from gee_forest.frozen.spline import Spline
 from gee_forest.frozen.trees import Trees
 from gee_forest.frozen.uncertainty import Uncertainty
@@ -33,7 +34,8 @@ MAX_DEPTH = 16
 
 # The dataclasses that a file may hold. Each checks its own fields when it is built.
 _FORMS = (Affine, Blend, Chain, Columns, Indicators, Kernel, Neighbours, Scale, Spline, Trees)
-KINDS: dict[str, Any] = {stored.kind: stored for stored in (*_FORMS, Uncertainty)}
+_POSTERIOR = (PosteriorMean, PosteriorSpread)
+KINDS: dict[str, Any] = {stored.kind: stored for stored in (*_FORMS, *_POSTERIOR, Uncertainty)}
 _NESTED = ("form", "uncertainty")
 
 Model = TypeVar("Model")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from gee_forest.errors import InputError
+from gee_forest.frozen.forms import Form
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +26,8 @@ class Uncertainty:
     An interval reaches `below` under its prediction and `above` over it. Both are given at the
     predictions `knots`, and both are multiplied by `factors`, given at the values `driver_knots`
     of feature number `driver`, or of the dissimilarity if that is -1. Curves are straight
-    between their knots and level beyond them.
+    between their knots and level beyond them. A model that knows its own standard deviation has
+    it as the form `spread`, which multiplies both again.
 
     Dissimilarity is the distance to the nearest of `points`, a row for each plot, and a pixel is
     applicable up to `threshold`. Each axis of that space is `scales` times feature number `rows`
@@ -47,6 +49,7 @@ class Uncertainty:
     scales: np.ndarray
     points: np.ndarray
     threshold: float
+    spread: Form | None = None
 
     def __post_init__(self) -> None:
         # Private, read-only copies keep what was checked true.
@@ -66,11 +69,13 @@ class Uncertainty:
         _require(self.points.ndim == 2 and self.points.size > 0, "points must be a table")
         _require(axes == {self.points.shape[1:]} and self.rows.min() >= 0, "axes do not match")
         _require(self.scales.any(), "no axis has a weight")
+        _require(self.spread is None or self.spread.outputs == 1, "spread must give one number")
 
     @property
     def width(self) -> int:
         """How many rows of a stack it reads."""
-        return max(int(self.rows.max()), self.driver) + 1
+        own = max(int(self.rows.max()), self.driver) + 1
+        return max(own, self.spread.width if self.spread else 0)
 
     def table(self, model: "FrozenModel", table: Any) -> "pd.DataFrame":
         """The prediction of `model` and the four bands, for each row of what `predict` takes."""
@@ -96,6 +101,8 @@ class Uncertainty:
         unlike = self._dissimilarity(stack)
         driver = unlike if self.driver == DISSIMILARITY else stack[self.driver]
         factor = np.interp(driver, self.driver_knots, self.factors)
+        if self.spread:
+            factor = factor * np.abs(self.spread.predict(stack))
         lower = predicted - factor * np.interp(predicted, self.knots, self.below)
         bands[0, usable] = lower if minimum is None else np.maximum(lower, minimum)
         bands[1, usable] = predicted + factor * np.interp(predicted, self.knots, self.above)

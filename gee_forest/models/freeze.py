@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gee_forest.errors import listing
 from gee_forest.frozen.columns import Columns
-from gee_forest.frozen.combinators import Blend
+from gee_forest.frozen.combinators import Blend, chain
 from gee_forest.frozen.folding import folded
 from gee_forest.frozen.forms import Form
 from gee_forest.frozen.model import FrozenModel
@@ -52,6 +52,18 @@ def form_of(estimator: Any) -> Form:
     if (targets := forms[-1].outputs) != 1:
         raise refusal(model, f"it predicts {targets} targets. Fit one model for each")
     return folded(*forms)
+
+
+def freeze_spread(estimator: Any) -> Form | None:
+    """The standard deviation of each prediction, if the model offers it as `frozen_spread`.
+
+    That form must read the same columns as the model's, so this one reads the features of `freeze`.
+    """
+    *transformers, model = _steps(estimator)
+    if not hasattr(model, "frozen_spread"):
+        return None
+    forms = [_transformer_freezer(step)(step) for step in transformers]
+    return chain(*forms, model.frozen_spread()).narrowed(np.zeros(1, int))[0]
 
 
 def _steps(estimator: Any) -> Iterator[Any]:

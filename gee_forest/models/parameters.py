@@ -17,6 +17,8 @@ REFUSED = {
     "random_state": "set [model] seed instead",
     "n_jobs": "folds already run in parallel",
     "missing": "plots with missing values are never trained on",
+    "categories": "list categorical columns under [plots] categories",
+    "optional": "the study knows its features",
     "monotonic_cst": _BY_POSITION,
     "monotone_constraints": _BY_POSITION,
     "interaction_constraints": _BY_POSITION,

@@ -55,6 +55,24 @@ def sweep_figure(sweep: Sequence[Mapping[str, float]], kept: int) -> str:
     return as_address(figure)
 
 
+@mpl.rc_context(STYLE)
+def interval_figure(panels: Mapping[str, Sequence[Sequence[Any]]]) -> str:
+    """A panel for each title. All have the same rows of label, estimate, lower and upper limit."""
+    columns, labels = min(len(panels), 3), [row[0] for row in next(iter(panels.values()))]
+    lines = -(-len(panels) // columns)
+    figure = Figure((1.6 + 2.5 * columns, lines * (0.8 + 0.25 * len(labels))))
+    for at, (title, rows) in enumerate(panels.items()):
+        axes = figure.add_subplot(lines, columns, at + 1)
+        _, estimate, lower, upper = zip(*rows, strict=True)
+        axes.axvline(0, color=GREY, lw=1, ls="--")
+        axes.hlines(range(len(rows)), lower, upper, color=GREEN)
+        axes.plot(estimate, range(len(rows)), "o", color=GREEN, ms=5)
+        axes.set_yticks(range(len(rows)), [""] * len(rows) if at % columns else labels)
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
+    return as_address(figure)
+
+
 def as_address(figure: Figure) -> str:
     buffer = io.BytesIO()
     with warnings.catch_warnings():

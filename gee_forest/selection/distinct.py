@@ -16,9 +16,13 @@ class DistinctSelector(SelectorMixin, BaseEstimator):
     """Drops constant columns and exact copies of earlier ones, but always keeps one column.
 
     Category codes are no copy of the same numbers taken as amounts. A block is dropped only whole.
+    `keep_copies` is for a model that names its features, and may name the later one.
     """
 
-    def __init__(self, *, categorical: Sequence[int] = (), blocks: Blocks = ()) -> None:
+    def __init__(
+        self, *, keep_copies: bool = False, categorical: Sequence[int] = (), blocks: Blocks = ()
+    ) -> None:
+        self.keep_copies = keep_copies
         self.categorical = categorical
         self.blocks = blocks
 
@@ -26,10 +30,11 @@ class DistinctSelector(SelectorMixin, BaseEstimator):
         table = validate_data(self, X, dtype=float)
         unit = unit_numbers(table.shape[1], self.categorical, self.blocks)
         first: dict[tuple[bytes, bool], int] = {}
-        for column in np.flatnonzero(np.ptp(table, axis=0)).tolist():
+        varying = np.flatnonzero(np.ptp(table, axis=0)).tolist()
+        for column in varying:
             values = (table[:, column] + 0.0).tobytes()  # The sum turns -0 into 0.
             first.setdefault((values, column in self.categorical), column)
-        useful = list(first.values())
+        useful = varying if self.keep_copies else list(first.values())
         self.support_ = np.isin(unit, unit[useful] if useful else 0)
         return self
 

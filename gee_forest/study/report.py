@@ -11,7 +11,7 @@ from gee_forest.features.sensors import SENSORS
 from gee_forest.files import read_json
 from gee_forest.plots.output import read_written_csv
 from gee_forest.plots.status import OK
-from gee_forest.report.figures import agreement_figure, sweep_figure
+from gee_forest.report.figures import agreement_figure, interval_figure, sweep_figure
 from gee_forest.report.maps import map_figure, uncertainty_figures
 from gee_forest.report.page import write_page
 from gee_forest.study.inputs import Inputs
@@ -37,6 +37,9 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     figures = {"agreement": agreement_figure(observed, predicted, is_outlier, label)}
     if len(validation["sweep"]) > 2:
         figures["sweep"] = sweep_figure(validation["sweep"], len(done["fit"].facts["features"]))
+    for at, table in enumerate(validation["tables"]):
+        if "intervals" in table:
+            figures[f"table {at}"] = interval_figure(table["intervals"])
     if "map" in done:
         places = inputs.plots.geometry
         figures["map"] = map_figure(

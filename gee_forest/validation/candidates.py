@@ -1,7 +1,7 @@
 """The combinations of model, selection and features that a study tries, and fitting one."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -58,19 +58,18 @@ class Builder:
     selections: Sequence[str]
     parameters: Mapping[str, Any]
     selection_parameters: Mapping[str, Any]
-    categorical: Collection[str]
+    names: Sequence[str]  # Of all features.
+    categories: Mapping[str, Mapping[str, int]]
     blocks: Sequence[Sequence[str]]
     seed: int
 
-    def candidates(
-        self, names: Sequence[str], feature_sets: Mapping[str, Sequence[str]]
-    ) -> list[Candidate]:
+    def candidates(self, feature_sets: Mapping[str, Sequence[str]]) -> list[Candidate]:
         sets: dict[str | None, list[str]] = {
-            title: _expand(title, entries, names) for title, entries in feature_sets.items()
+            title: _expand(title, entries, self.names) for title, entries in feature_sets.items()
         }
         if not (self.models and self.selections):
             raise InputError("[model] name and selection each need at least one entry.")
-        trials = product((sets or {None: list(names)}).items(), self.models, self.selections)
+        trials = product((sets or {None: list(self.names)}).items(), self.models, self.selections)
         return [self.build(model, selection, *chosen) for chosen, model, selection in trials]
 
     def build(
@@ -81,17 +80,27 @@ class Builder:
         if selection in self.selections:
             given = self.selection_parameters
             of_selection = _own(given, "selection_parameters", selection, self.selections)
-        blocks = [[at for at, name in enumerate(features) if name in one] for one in self.blocks]
-        pipeline = build_pipeline(
-            model,
-            selection,
-            own,
-            self.seed,
-            categorical=[at for at, name in enumerate(features) if name in self.categorical],
-            blocks=[block for block in blocks if block],
-            selection_parameters=of_selection,
-        )
+
+        def pipeline_on(features: list[str]) -> Pipeline:
+            blocks = [[at for at, name in enumerate(features) if name in on] for on in self.blocks]
+            return build_pipeline(
+                model,
+                selection,
+                own,
+                self.seed,
+                categorical=[at for at, name in enumerate(features) if name in self.categories],
+                blocks=[block for block in blocks if block],
+                selection_parameters=of_selection,
+            )
+
+        features = list(dict.fromkeys([*features, *self._introduce(pipeline_on(features))]))
+        self._introduce(pipeline := pipeline_on(features))
         return Candidate(model, selection, feature_set, features, pipeline, own | of_selection)
+
+    def _introduce(self, pipeline: Pipeline) -> list[str]:
+        """Tell a model that asks of all features. It answers with those it needs in every set."""
+        adopt = getattr(pipeline["model"], "adopt_features", None)
+        return adopt(self.names, self.categories) if adopt else []
 
 
 def _own(given: Mapping[str, Any], key: str, name: str, names: Sequence[str]) -> dict[str, Any]:

@@ -12,12 +12,13 @@ from sklearn.pipeline import Pipeline
 from gee_forest.folds import splits
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.tables import stack_by_name
-from gee_forest.models.freeze import freeze
+from gee_forest.models.freeze import freeze, freeze_spread
 from gee_forest.progress import track
 from gee_forest.validation.candidates import Candidate, fit_candidate
 from gee_forest.validation.fitting import run_each
 from gee_forest.validation.importance import error_growth
 from gee_forest.validation.methods import Split
+from gee_forest.validation.shortcut import without_refitting
 
 Fit = tuple[Candidate, np.ndarray]  # With the rows to train on.
 
@@ -29,6 +30,8 @@ class Validated:
     predictions: np.ndarray  # NaN for a plot that never was held out.
     folds_kept: Counter[str]
     importance: dict[str, float]  # The growth in mean squared error, which may be negative.
+    spreads: np.ndarray  # The model's own standard deviation of each prediction, or NaN.
+    reweighted: int  # The folds that needed no fit of their own.
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,17 @@ class Trial:
             seed=self.seed,
         )
         plots = self.features, self.observed, self.split.group
-        jobs = [partial(fit, candidate, *plots, rows) for candidate, rows in fits]
-        for number, (pipeline, dropped) in track(run_each(jobs), task, len(jobs)):
-            yield number, pipeline, dropped
+        jobs = {number: partial(fit, one, *plots, rows) for number, (one, rows) in enumerate(fits)}
+        everyone = np.arange(len(self.observed))
+        if self.drop_beyond_sd is None:
+            for number, pipeline in without_refitting(
+                fits, self.features, self.observed, lambda one: fit(one, *plots, everyone)[0]
+            ):
+                del jobs[number]
+                yield number, pipeline, everyone[:0]
+        numbers = list(jobs)
+        for at, (pipeline, dropped) in track(run_each(list(jobs.values())), task, len(jobs)):
+            yield numbers[at], pipeline, dropped
 
     def frozen(self, candidate: Candidate, pipeline: Pipeline) -> FrozenModel:
         with candidate.blamed(by_name=self.is_comparison):
@@ -73,6 +84,7 @@ class Trial:
         fits = [*also, *((one, rows) for one in candidates for rows, _ in folds)]
         share = self.weight / self.weight[self.split.fold > 0].sum()
         predictions, others = np.full((len(candidates), len(self.observed)), np.nan), {}
+        spreads, reweighted = predictions.copy(), [0] * len(candidates)
         growth: list[list[dict[str, float]]] = [[{}] * len(folds) for _ in candidates]
         for number, pipeline, dropped in self.fit(fits, "Fitting and validating"):
             if number < len(also):
@@ -83,10 +95,19 @@ class Trial:
             stack, random = self.stack(model), np.random.default_rng([self.seed, fold])
             predictions[at, rows] = model.predict_pixels(stack[:, rows])
             growth[at][fold] = error_growth(model, stack, self.observed, rows, share, random)
-        return list(map(_pooled, predictions, growth)), [others[at] for at in range(len(also))]
+            if spread := freeze_spread(pipeline):
+                spreads[at, rows] = spread.predict(stack[:, rows])
+            reweighted[at] += hasattr(pipeline["model"], "left_out_")
+        validated = list(map(_pooled, predictions, growth, spreads, reweighted))
+        return validated, [others[at] for at in range(len(also))]
 
 
-def _pooled(predictions: np.ndarray, growth: Sequence[Mapping[str, float]]) -> Validated:
+def _pooled(
+    predictions: np.ndarray,
+    growth: Sequence[Mapping[str, float]],
+    spreads: np.ndarray,
+    reweighted: int,
+) -> Validated:
     kept = Counter(name for fold in growth for name in fold)
     importance = {name: sum(fold.get(name, 0) for fold in growth) for name in kept}
-    return Validated(predictions, kept, importance)
+    return Validated(predictions, kept, importance, spreads, reweighted)

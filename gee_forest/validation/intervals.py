@@ -43,6 +43,11 @@ class Shape:
         return np.array(sides) * np.interp(driver, self.driver_knots, self.factors)
 
 
+_NORMAL_REACH = norm.isf([(1 - LEVEL) / 2])
+# The interval of an error whose standard deviation is 1.
+NORMAL = Shape(np.zeros(1), _NORMAL_REACH, _NORMAL_REACH, np.zeros(1), np.ones(1))
+
+
 def fit_intervals(
     predicted: np.ndarray,
     error: np.ndarray,

@@ -17,7 +17,9 @@ from gee_forest.validation.options import Options
 from gee_forest.validation.scores import Scorer, plots_needed
 
 
-def describe_scores(trial: Trial, scorer: Scorer, predicted: np.ndarray) -> dict[str, Any]:
+def describe_scores(
+    trial: Trial, scorer: Scorer, predicted: np.ndarray, reweighted: int
+) -> dict[str, Any]:
     split = trial.split
     weighted = ", weighted by the design" if np.ptp(trial.weight) > 0 else ""
     picking = (
@@ -25,11 +27,17 @@ def describe_scores(trial: Trial, scorer: Scorer, predicted: np.ndarray) -> dict
         if trial.is_comparison
         else ""
     )
+    shortcut = (
+        f" For {reweighted} plots, the fit without the plot was found by importance sampling from "
+        "the fit on all."
+        if reweighted
+        else ""
+    )
     return {
         **scorer.with_intervals(predicted),
         "method": split.method,
         "reason": split.reason,
-        "explanation": f"{split.explanation}{picking} The scores pool these predictions"
+        "explanation": f"{split.explanation}{shortcut}{picking} The scores pool these predictions"
         f"{weighted}; the final model was then fitted on all plots.",
         "groups": len(np.unique(split.group[scorer.held_out])),
         "distances_m": split.distances_m,
@@ -38,6 +46,15 @@ def describe_scores(trial: Trial, scorer: Scorer, predicted: np.ndarray) -> dict
             for number in range(1, split.fold.max() + 1)
         ],
     }
+
+
+def factors(trial: Trial, pipeline: Pipeline) -> dict[str, np.ndarray]:
+    """The plots' labels for each of the model's `factors_`, if it has any."""
+    labels = {}
+    for name in getattr(pipeline["model"], "factors_", ()):
+        label_of = {code: label for label, code in trial.categories[name].items()}
+        labels[name] = trial.features[name].map(label_of).to_numpy()
+    return labels
 
 
 def by_label(scorer: Scorer, predicted: np.ndarray, labels: np.ndarray) -> dict[str, Any]:

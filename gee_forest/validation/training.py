@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 from gee_forest.folds import group_numbers
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.metrics import checked_weights
+from gee_forest.models.freeze import freeze_spread
 from gee_forest.validation import intervals, summary
 from gee_forest.validation.candidates import Builder, Candidate
 from gee_forest.validation.checks import check_features, check_labels, check_plots, check_seed
@@ -55,6 +56,7 @@ class _Choice:
     pipeline: Pipeline
     dropped: np.ndarray
     predictions: np.ndarray
+    spreads: np.ndarray
     picked: np.ndarray | None = None
     comparison: Sequence[dict[str, Any]] = ()
 
@@ -95,8 +97,10 @@ def train(
     stratum = None if strata is None else check_labels("strata", strata, count)
     observed, weight = target.to_numpy(dtype=float), checked_weights(weights, count)
     settings = parameters or {}, selection_parameters or {}
-    builder = Builder(_names(model), _names(selection), *settings, categories, blocks, seed)
-    candidates = builder.candidates(list(features), feature_sets or {})
+    builder = Builder(
+        _names(model), _names(selection), *settings, list(features), categories, blocks, seed
+    )
+    candidates = builder.candidates(feature_sets or {})
     for candidate in candidates:
         if candidate.feature_set is not None:
             check_features(features[candidate.features])
@@ -113,7 +117,7 @@ def train(
         scorer = Scorer(observed, weight, split.group, stratum, split.fold > 0, seed)
         choice = _compare(trial, scorer, candidates) if compares else _only(trial, *candidates)
         training = _conclude(trial, scorer, choice, options)
-        predicted = choice.predictions
+        predicted, labels = choice.predictions, summary.factors(trial, choice.pipeline) | labels
         more = {
             "strata": {} if stratum is None else summary.by_label(scorer, predicted, stratum),
             "by": {name: summary.by_label(scorer, predicted, one) for name, one in labels.items()},
@@ -133,7 +137,7 @@ def _names(given: str | Sequence[str]) -> list[str]:
 def _only(trial: Trial, candidate: Candidate) -> _Choice:
     on_all = candidate, np.arange(len(trial.observed))
     (validated,), (final,) = trial.validate([candidate], also=[on_all])
-    return _Choice(candidate, validated, *final, validated.predictions)
+    return _Choice(candidate, validated, *final, validated.predictions, validated.spreads)
 
 
 def _compare(trial: Trial, scorer: Scorer, candidates: list[Candidate]) -> _Choice:
@@ -143,12 +147,14 @@ def _compare(trial: Trial, scorer: Scorer, candidates: list[Candidate]) -> _Choi
     ranked, picks = [candidates[at] for at in order], np.argsort(order)[picks]
     predictions, plots = np.array([results[at].predictions for at in order]), np.arange(len(picks))
     ((_, pipeline, dropped),) = trial.fit([(ranked[0], plots)], "Fitting the winner")
+    spreads = np.array([results[at].spreads for at in order])
     return _Choice(
         ranked[0],
         results[order[0]],
         pipeline,
         dropped,
         predictions[picks, plots],
+        np.where(np.isnan(spreads), spreads[0], spreads)[picks, plots],
         np.array([candidate.label for candidate in ranked])[picks],
         comparison_table(trial, scorer, ranked, predictions, picks),
     )
@@ -171,14 +177,14 @@ def _conclude(trial: Trial, scorer: Scorer, choice: _Choice, options: Options) -
     uncertainty = about_uncertainty = None
     if options.uncertainty and rows.sum() >= intervals.FEWEST_PLOTS:
         uncertainty, limits, about_uncertainty = fit_uncertainty(
-            trial, model, predicted, importance
+            trial, model, predicted, importance, freeze_spread(choice.pipeline), choice.spreads
         )
         table["lower"], table["upper"] = limits
     if options.drop_outliers:
         table["dropped"] = np.isin(table.index, choice.dropped)
     if choice.picked is not None:
         table["candidate"] = choice.picked
-    scores = summary.describe_scores(trial, scorer, predicted)
+    scores = summary.describe_scores(trial, scorer, predicted, choice.validated.reweighted)
     findings = {
         **scores,
         **summary.describe_model(choice.candidate, choice.pipeline),

@@ -1,21 +1,30 @@
-"""A model's `Uncertainty`, from its held-out errors."""
+"""A model's `Uncertainty`, from its held-out errors or its own spread."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from gee_forest.frozen.forms import Form
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.uncertainty import DISSIMILARITY, Uncertainty
 from gee_forest.validation.applicability import fit_applicability
 from gee_forest.validation.held_out import Trial
-from gee_forest.validation.intervals import LEVEL, find_driver, fit_intervals
+from gee_forest.validation.intervals import LEVEL, NORMAL, find_driver, fit_intervals
 
 
 def fit_uncertainty(
-    trial: Trial, model: FrozenModel, predictions: np.ndarray, importance: Mapping[str, float]
+    trial: Trial,
+    model: FrozenModel,
+    predictions: np.ndarray,
+    importance: Mapping[str, float],
+    spread: Form | None,
+    held_out_spreads: np.ndarray,
 ) -> tuple[Uncertainty, np.ndarray, dict[str, Any]]:
-    """It, the lower and upper limits of each held-out prediction, and a summary of both."""
+    """It, the lower and upper limits of each held-out prediction, and a summary of both.
+
+    A model with a `spread` keeps its own normal intervals, which the held-out plots only check.
+    """
     stack, rows = trial.stack(model), trial.split.fold > 0
     space, unlike = fit_applicability(
         stack,
@@ -26,13 +35,17 @@ def fit_uncertainty(
     predicted, observed, weight, group = (
         part[rows] for part in (predictions, trial.observed, trial.weight, trial.split.group)
     )
-    error = observed - predicted
-    # The last row makes DISSIMILARITY, which is -1, an index like the others.
-    drivers = np.vstack([stack, unlike])[:, rows]
-    found = find_driver(drivers, predicted, error, len(np.unique(group)))
-    driver = DISSIMILARITY if found in (None, len(stack)) else int(found or 0)
-    values = np.zeros(len(error)) if found is None else drivers[driver]
-    shape, reach = fit_intervals(predicted, error, values, weight, group, trial.seed)
+    found, driver = None, DISSIMILARITY
+    if spread:
+        shape, reach = NORMAL, NORMAL.reach(predicted, predicted) * held_out_spreads[rows]
+    else:
+        error = observed - predicted
+        # The last row makes DISSIMILARITY, which is -1, an index like the others.
+        drivers = np.vstack([stack, unlike])[:, rows]
+        found = find_driver(drivers, predicted, error, len(np.unique(group)))
+        driver = DISSIMILARITY if found in (None, len(stack)) else int(found or 0)
+        values = np.zeros(len(error)) if found is None else drivers[driver]
+        shape, reach = fit_intervals(predicted, error, values, weight, group, trial.seed)
 
     limits = np.full((2, len(rows)), np.nan)
     limits[:, rows] = np.clip(predicted + reach * [[-1], [1]], model.minimum, np.inf)
@@ -40,6 +53,8 @@ def fit_uncertainty(
     covered, width = (lower <= observed) & (observed <= upper), upper - lower
     summary = {
         "level": LEVEL,
+        "source": "posterior" if spread else "held-out errors",
+        "covered": float(np.average(covered, weights=weight)),
         "mean_width": float(np.average(width, weights=weight)),
         "widens_with": None if found is None else (*model.features, "dissimilarity")[driver],
         "thirds": [
@@ -54,4 +69,5 @@ def fit_uncertainty(
         ],
         "threshold": space["threshold"],
     }
-    return Uncertainty(level=LEVEL, driver=driver, **vars(shape), **space), limits, summary
+    uncertainty = Uncertainty(level=LEVEL, driver=driver, spread=spread, **vars(shape), **space)
+    return uncertainty, limits, summary

@@ -1,0 +1,1 @@
+"""The hierarchical Bayesian model: its terms, density, sampler and leave-one-out."""
