@@ -8,12 +8,16 @@ __version__ = "0.1.0"
 # Loaded on use, so that importing the package costs nothing.
 _HOMES = {
     "AutoRegressor": "ensembles.auto",
+    "BootstrapSelector": "selection.bootstrap",
     "EarthEngineError": "errors",
     "FrozenModel": "frozen.model",
     "GeeForestError": "errors",
     "InputError": "errors",
+    "PearsonSelector": "selection.pearson",
+    "StepwiseSelector": "selection.stepwise",
     "Study": "study.study",
     "TopKSelector": "selection.top_k",
+    "chm": "lidar.canopy",
     "demo": "study.demo",
     "freeze": "models.freeze",
     "glcm": "local.kernels.texture",

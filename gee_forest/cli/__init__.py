@@ -6,7 +6,7 @@ import sys
 import typer
 
 from gee_forest import __version__
-from gee_forest.cli import predict, start, steps, volume
+from gee_forest.cli import chm, predict, start, steps, volume
 from gee_forest.errors import GeeForestError, InputError
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     steps.map,
     steps.report,
     predict.predict,
+    chm.chm,
     volume.volume,
 ):
     app.command()(command)

@@ -1,0 +1,111 @@
+"""Canopy height from point clouds, or from a surface model and a terrain model."""
+
+import math
+from collections.abc import Sequence
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+
+from gee_forest.errors import InputError, listing
+from gee_forest.lidar.from_surfaces import Elevation, from_surfaces
+from gee_forest.lidar.offset import Offset
+from gee_forest.lidar.outputs import CanopyHeight, claim
+from gee_forest.lidar.repair import warn_of_repairs
+from gee_forest.lidar.units import metres_in
+
+File = str | PathLike[str]
+
+CLOUD_SUFFIXES = ".las", ".laz"
+EXTRA_MODULES = "laspy", "lazrs", "CSF", "startinpy"
+
+
+def chm(
+    inputs: File | Sequence[File],
+    output: File,
+    *,
+    terrain: File | None = None,
+    resolution_m: float | None = None,
+    max_height_m: float = 50.0,
+    max_gap_m: float = 40.0,
+    crs: str | None = None,
+    z_unit: str | None = None,
+    refilter: bool = False,
+    offset_m: tuple[float, float, float] | None = None,
+    overwrite: bool = False,
+) -> CanopyHeight:
+    """Write canopy height in metres to `output`, a `.tif`, and count what was repaired.
+
+    `inputs` are LAS or LAZ files or folders of them, which also give `<output>_dtm.tif` and
+    `<output>_dsm.tif`. Pixels are 1 m by default; `crs` serves files that state none; terrain
+    spans no gap over `max_gap_m`; `refilter` ignores the files' own ground class.
+
+    With `terrain`, the input is one surface model. Its offset east, north and up from the terrain
+    is estimated and removed, unless `offset_m` gives it.
+    """
+    paths = [Path(inputs)] if isinstance(inputs, str | PathLike) else list(map(Path, inputs))
+    unit_m = metres_in(z_unit) if z_unit else None
+    _require_between("--resolution", resolution_m, 0.1, 100)
+    _require_between("--max-height", max_height_m, 1, math.inf)
+    _require_between("--max-gap", max_gap_m, 1, 500)
+    for part in offset_m or ():
+        _require_between("--offset", part, -10_000, 10_000)
+    if terrain is None:
+        if offset_m:
+            raise InputError("--offset is for a surface model. Add --terrain, or leave it out.")
+        paths = _cloud_files(paths)
+        _require_extra()
+        # Imported here, since surface models need none of the extra's libraries.
+        from gee_forest.lidar.clouds import open_clouds
+        from gee_forest.lidar.from_points import from_points
+
+        result = from_points(
+            open_clouds(paths, crs, unit_m),
+            claim(Path(output), ["chm", "dtm", "dsm"], paths, overwrite),
+            resolution_m=resolution_m or 1.0,
+            max_height_m=max_height_m,
+            max_gap_m=max_gap_m,
+            refilter=refilter,
+        )
+    else:
+        if len(paths) != 1 or paths[0].suffix.lower() in CLOUD_SUFFIXES or crs or refilter:
+            raise InputError(
+                "--terrain goes with one surface raster, and not with point clouds, --crs or "
+                "--refilter. Join tiles of a surface with gdalbuildvrt."
+            )
+        models = Elevation(paths[0], unit_m), Elevation(Path(terrain), unit_m)
+        result = from_surfaces(
+            *models,
+            claim(Path(output), ["chm"], [paths[0], Path(terrain)], overwrite),
+            resolution_m=resolution_m,
+            max_height_m=max_height_m,
+            offset=Offset(*offset_m) if offset_m else None,
+        )
+    warn_of_repairs(result.counts, max_height_m)
+    return result
+
+
+def _cloud_files(paths: list[Path]) -> list[Path]:
+    found = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        # Names that start with a dot are the litter that macOS leaves on shared disks.
+        files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+        found += [file.resolve() for file in files if file.suffix.lower() in CLOUD_SUFFIXES]
+        if path.is_file() and path.suffix.lower() not in CLOUD_SUFFIXES:
+            raise InputError(
+                f"{path.name} is not a .las or .laz file. For a surface model, add --terrain."
+            )
+    if not found:
+        raise InputError(f"There is no .las or .laz file in {listing(paths) or 'the inputs'}.")
+    return list(dict.fromkeys(found))
+
+
+def _require_extra() -> None:
+    if not all(map(find_spec, EXTRA_MODULES)):
+        raise InputError('Point clouds need more libraries: pip install "gee-forest[lidar]"')
+
+
+def _require_between(option: str, value: float | None, low: float, high: float) -> None:
+    if value is not None and not low <= value <= high:
+        raise InputError(f"{option} is {value:g}. Give metres from {low:g} to {high:g}.")

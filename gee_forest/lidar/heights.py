@@ -1,0 +1,81 @@
+"""One square of points to terrain, surface and canopy height."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gee_forest.frozen.compiling import kernel
+from gee_forest.lidar.noise import is_noise, isolated_voxels
+from gee_forest.lidar.repair import fill_pinholes, repair
+from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Points, Square, Squares
+from gee_forest.lidar.tin import Tin, lowest_points
+
+# Ground is thinned to this spacing, and the terrain under a point is read from cells this wide.
+FINE_MM = 500
+
+
+def clean_points(squares: Squares, square: Square, counts: Counter[str]) -> Iterator[Points]:
+    """A square's points without the isolated ones, which are counted."""
+    isolated = isolated_voxels(squares.read(square))
+    for points in squares.read(square):
+        if len(isolated):
+            noise = is_noise(points, isolated)
+            counts["isolated"] += int(squares.inside(square, points[noise]).sum())
+            points = points.compress(~noise, axis=0)
+        yield points
+
+
+def square_layers(
+    squares: Squares, filtered: Squares, square: Square, *, pixel: int, gap: int, limit_m: float
+) -> tuple[dict[str, NDArray[np.float32]], Counter[str]]:
+    """The layers in metres. `filtered` holds the ground that the filter found."""
+    classed = (points[points[:, LABEL] == GROUND] for points in squares.read(square))
+    tin = Tin(lowest_points(chain(classed, filtered.read(square)), squares.span, FINE_MM), gap)
+    terrain = tin.raster(np.zeros(2), FINE_MM, squares.span // FINE_MM)
+
+    # One more pixel all round gives the outermost ones their neighbours.
+    corner, size = squares.corner(square), squares.side // pixel
+    surface, heights = np.full((2, size + 2, size + 2), np.nan)
+    counts: Counter[str] = Counter()
+    for points in clean_points(squares, square, counts):
+        _keep_highest(points, corner - pixel, pixel, terrain, surface, heights)
+
+    chm, repairs = repair(heights / MM, limit_m)
+    dtm, dsm = tin.raster(corner, pixel, size) / MM, fill_pinholes(surface / MM)
+    counts["groundless"] = int((np.isfinite(surface) & np.isnan(heights))[1:-1, 1:-1].sum())
+    return {"chm": chm, "dtm": dtm.astype(np.float32), "dsm": dsm}, counts + repairs
+
+
+@kernel
+def _keep_highest(
+    points: Points,
+    corner: NDArray,
+    pixel: int,
+    terrain: NDArray,
+    surface: NDArray,
+    heights: NDArray,
+) -> None:
+    """Each point is measured from the terrain right under it, or slopes would add height."""
+    for i in range(len(points)):
+        east, south, up = points[i, EAST], points[i, SOUTH], points[i, UP]
+        row, col = (south - corner[SOUTH]) // pixel, (east - corner[EAST]) // pixel
+        if 0 <= row < len(surface) and 0 <= col < len(surface):
+            surface[row, col] = np.fmax(surface[row, col], up)
+            height = up - _between(terrain, south / FINE_MM - 0.5, east / FINE_MM - 0.5)
+            heights[row, col] = np.fmax(heights[row, col], height)
+
+
+@kernel
+def _between(terrain: NDArray, row: float, col: float) -> float:
+    """Bilinear interpolation among those of the four nearest cells that have a value."""
+    total = weights = 0.0
+    for r in range(int(row), int(row) + 2):
+        for c in range(int(col), int(col) + 2):
+            if not np.isnan(terrain[r, c]):
+                weight = (1 - abs(row - r)) * (1 - abs(col - c))
+                total += weight * terrain[r, c]
+                weights += weight
+    return total / weights

@@ -1,0 +1,55 @@
+"""Mending heights that cannot be right, and counting them."""
+
+import logging
+from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+logger = logging.getLogger(__name__)
+
+MOST_NEIGHBOURS = 5
+# Measuring noise puts open ground a little below zero, but not this far.
+FAR_BELOW_M = -2.0
+WORRYING_SHARE = 0.05
+
+
+def fill_pinholes(values: NDArray) -> NDArray[np.float32]:
+    """Give an empty cell the mean of its eight neighbours if most have one. The rim is cut off."""
+    known, window = np.isfinite(values), np.ones((3, 3))
+    count = ndimage.correlate(known.astype(np.uint8), window)
+    total = ndimage.correlate(np.where(known, values, 0), window)
+    filled = np.where(~known & (count >= MOST_NEIGHBOURS), total / count.clip(1), values)
+    return filled[1:-1, 1:-1].astype(np.float32)
+
+
+def repair(heights: NDArray, limit_m: float) -> tuple[NDArray[np.float32], Counter[str]]:
+    """Heights from 0 to the limit, without their rim of one cell, and counts of what was done."""
+    repaired = fill_pinholes(np.where(heights > limit_m, np.nan, heights.clip(0)))
+    before, known = heights[1:-1, 1:-1], np.isfinite(repaired)
+    cells = {
+        "cells": known,
+        "filled": known & np.isnan(before),
+        "negative": before < 0,
+        "far_below": before < FAR_BELOW_M,
+        "too_tall": before > limit_m,
+        "emptied": (before > limit_m) & ~known,
+    }
+    return repaired, Counter({name: int(which.sum()) for name, which in cells.items()})
+
+
+def warn_of_repairs(counts: Counter[str], limit_m: float) -> None:
+    if counts["too_tall"]:
+        logger.warning(
+            f"{counts['too_tall']:,} cells were over {limit_m:g} m: "
+            f"{counts['too_tall'] - counts['emptied']:,} took their neighbours' height and "
+            f"{counts['emptied']:,}, in patches, are left empty. If trees grow that tall here, "
+            "the map is too low: raise --max-height."
+        )
+    if counts["far_below"] > WORRYING_SHARE * counts["cells"]:
+        logger.warning(
+            f"{counts['far_below'] / counts['cells']:.0%} of the surface is more than "
+            f"{-FAR_BELOW_M:g} m below the terrain and became 0. Check that the two share a "
+            "vertical datum and a unit."
+        )
