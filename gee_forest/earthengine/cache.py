@@ -15,7 +15,7 @@ from gee_forest.grid import Tile
 logger = logging.getLogger(__name__)
 
 # Raise this when a change to the translation or the files makes earlier entries wrong.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 SAMPLE = np.dtype([("pixel", "<i8", 2), ("value", "<f4")])
 DIGEST_BYTES = hashlib.sha256().digest_size
 

@@ -13,8 +13,8 @@ from gee_forest.features.sources import Reducer, SceneBand, SceneConstant, Scene
 
 SceneLeaf = SceneBand | SceneProperty | SceneConstant
 
-# Sentinel-2 passes daily in the far north, and up to four of its tiles overlap. This is twice that.
-MAX_SCENES_PER_DAY = 8
+# Properties that the join of a day's scenes adds.
+DAY, SAME_DAY = "day", "same_day"
 
 
 def scene_leaf(node: SceneLeaf, scene: ee.Image, collection: str) -> ee.Image:
@@ -50,15 +50,30 @@ def reduce_scenes(
 ) -> ee.Image:
     def by(function: ee.Reducer) -> ee.Image:
         # At a scene's edge its mask can be a fraction, which must not act as a weight.
-        return or_blank(images.reduce(function.unweighted()), bands)
+        return or_blank(_one_a_day(images).reduce(function.unweighted()), bands)
 
     match reducer:
         case "median":
             # Past `maxRaw` values a median is approximate.
-            return by(ee.Reducer.median(maxRaw=max(MAX_SCENES_PER_DAY * day_count(scenes), 64)))
+            return by(ee.Reducer.median(maxRaw=max(day_count(scenes), 64)))
         case "mean":
             return by(ee.Reducer.mean())
         case "count":
             return filled(by(ee.Reducer.count()), 0)
         case "last":
             return mosaic(images.sort(SCENE_TIME), bands)
+
+
+def _one_a_day(images: ee.ImageCollection) -> ee.ImageCollection:
+    """Each day's smallest values, so that an overpass counts once where its tiles overlap."""
+
+    def with_day(image: ee.Image) -> ee.Image:
+        return ee.Image(image.set(DAY, ee.Date(image.get(SCENE_TIME)).format("yyyy-MM-dd")))
+
+    def smallest(first: ee.Image) -> ee.Image:
+        return ee.ImageCollection.fromImages(first.get(SAME_DAY)).min().toDouble()
+
+    dated = images.map(with_day)
+    is_same_day = ee.Filter.equals(leftField=DAY, rightField=DAY)
+    days = ee.Join.saveAll(SAME_DAY).apply(dated.distinct(DAY), dated, is_same_day)
+    return ee.ImageCollection(days).map(smallest)

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +13,12 @@ from gee_forest.features.expression import Constant, Expression, Operation, walk
 from gee_forest.features.sources import Composite, SceneBand, SceneConstant, SceneProperty
 from gee_forest.grid import Tile
 from gee_forest.local.alignment import AlignedRaster
-from gee_forest.local.arithmetic import Values, evaluate
+from gee_forest.local.arithmetic import Values, evaluate, program_for
 from gee_forest.local.scenes.scene import BandFile, Scene
 
 MAX_STACK_BYTES = 192 << 20
+# A scene is evaluated in pieces, so that the values on the way stay in the processor's cache.
+PIECE_PIXELS = 1 << 15
 # Often left out of a download. Without it, no pixel is flagged.
 OPTIONAL_FLAGS = ("QA_RADSAT",)
 
@@ -28,19 +32,19 @@ def composites(
     fixed: Mapping[Expression, Values],
     open_band: Opener,
 ) -> NDArray[np.float64]:
-    """The nodes on a tile. `fixed` has the values on it that are the same in every scene."""
+    """The nodes on a tile, from scenes in order of date.
+
+    `fixed` has the values on the tile that are the same in every scene.
+    """
     result = np.empty((len(nodes), *tile.shape))
-    rows = max(1, MAX_STACK_BYTES // (4 * len(nodes) * max(len(scenes), 1) * tile.width))
-    for top in range(0, tile.height, rows):
-        strip = Tile(tile.row + top, tile.col, min(rows, tile.height - top), tile.width)
-        known = {node: values[strip.within(tile)] for node, values in fixed.items()}
-        reducers = [_reducer(node, scenes, strip, open_band) for node in nodes]
-        needed = [one for reducer in reducers for one in reducer.needs]
-        for position, scene in enumerate(scenes):
-            values = known | scene_values(needed, scene, strip, open_band)
-            for reducer in reducers:
-                reducer.add(position, scene, values)
-        result[:, top : top + rows] = [one.result().reshape(strip.shape) for one in reducers]
+    days = max(len({scene.day for scene in scenes}), 1)
+    for rows in _strips(tile, MAX_STACK_BYTES // (4 * len(nodes) * days)):
+        strip = Tile(tile.row + rows.start, tile.col, rows.stop - rows.start, tile.width)
+        known = {node: values[rows] for node, values in fixed.items()}
+        stacks = [_stack_for(node, scenes, strip, open_band) for node in nodes]
+        _fill_stacks(stacks, scenes, strip, known, open_band)
+        for plane in result[:, rows]:
+            plane[...] = stacks.pop(0).result().reshape(strip.shape)
     return result
 
 
@@ -50,7 +54,7 @@ def scene_values(
     """The scene's bands, properties and constants that the expressions use."""
     values: dict[Expression, Values] = {}
     by_file = defaultdict(list)
-    for node in walk(expressions):
+    for node in _scene_leaves(tuple(expressions)):
         match node:
             case SceneBand(name) if name in scene.bands:
                 by_file[open_band(scene.bands[name])].append(node)
@@ -69,6 +73,12 @@ def scene_values(
     return values
 
 
+@lru_cache(maxsize=64)
+def _scene_leaves(expressions: tuple[Expression, ...]) -> list[Expression]:
+    kinds = SceneBand | SceneProperty | SceneConstant
+    return [node for node in walk(expressions) if isinstance(node, kinds)]
+
+
 def _property(scene: Scene, name: str) -> float:
     if name not in scene.properties:
         raise InputError(
@@ -79,31 +89,49 @@ def _property(scene: Scene, name: str) -> float:
     return scene.properties[name]
 
 
+def _strips(tile: Tile, pixels: int) -> list[slice]:
+    """The tile's rows, in runs of at most so many pixels, or else one by one."""
+    rows = max(1, pixels // tile.width)
+    return [slice(top, min(top + rows, tile.height)) for top in range(0, tile.height, rows)]
+
+
 class _Stack:
-    """Any reducer, over a float32 value per scene and pixel."""
+    """Any reducer, over a float32 value per day and pixel."""
 
-    def __init__(self, node: Composite, scenes: int, tile: Tile) -> None:
-        self._node, self.needs = node, [node.per_scene]
-        self._stack = np.empty((scenes, *tile.shape), np.float32)
-        self._pixels = tile.height * tile.width
+    def __init__(self, node: Composite, days: int, tile: Tile) -> None:
+        self._reducer, self.needs = node.reducer, node.per_scene
+        self._stack = np.empty((days, *tile.shape), np.float32)
+        # Where the values of `needs` in a scene go.
+        self._seen = np.empty(tile.shape, np.float32)
 
-    def add(self, position: int, scene: Scene, values: dict[Expression, Values]) -> None:
-        self._stack[position] = evaluate(self._node.per_scene, values)
+    def take(self, rows: slice, values: Values) -> None:
+        """Note what `needs` is in some rows of the scene at hand."""
+        self._seen[rows] = values
+
+    def add(self, scene: Scene, day: int, is_first: bool) -> None:
+        """Put the scene at hand in the layer of its day."""
+        layer = self._stack[day]
+        if is_first:
+            layer[...] = self._seen
+        elif self._reducer == "last":
+            np.copyto(layer, self._seen, where=~np.isnan(self._seen))
+        else:
+            np.fmin(layer, self._seen, out=layer)
 
     def result(self) -> NDArray:
-        stack = self._stack.reshape(-1, self._pixels)
-        if self._node.reducer == "median" and len(stack):
+        stack = self._stack.reshape(-1, self._seen.size)
+        if self._reducer == "median" and len(stack):
             from gee_forest.local.kernels.median import median
 
             return median(stack)
-        total, count = np.zeros((2, self._pixels))
+        total, count = np.zeros((2, self._seen.size))
         for layer in stack:
             known = ~np.isnan(layer)
-            np.add(0 if self._node.reducer == "last" else total, layer, out=total, where=known)
+            np.add(0 if self._reducer == "last" else total, layer, out=total, where=known)
             count += known
-        if self._node.reducer == "count":
+        if self._reducer == "count":
             return count
-        return total / np.where(count == 0, np.nan, 1 if self._node.reducer == "last" else count)
+        return total / np.where(count == 0, np.nan, 1 if self._reducer == "last" else count)
 
 
 class _CountMedian:
@@ -117,19 +145,25 @@ class _CountMedian:
         tile: Tile,
         open_band: Opener,
     ) -> None:
-        self._scaled, self._clear = node.operands
+        self._scaled, self.needs = node.operands
         self._band, self._tile, self._open = band, tile, open_band
         self._least_bias = min(scene.bands[band.name].bias for scene in scenes)
-        self._stack = np.empty((len(scenes), *tile.shape), np.uint16)
-        self.needs = [self._clear]
+        self._stack = np.empty((len({scene.day for scene in scenes}), *tile.shape), np.uint16)
+        self._clear = np.empty(tile.shape, bool)
 
-    def add(self, position: int, scene: Scene, values: dict[Expression, Values]) -> None:
+    def take(self, rows: slice, values: Values) -> None:
+        self._clear[rows] = np.abs(values) > 0
+
+    def add(self, scene: Scene, day: int, is_first: bool) -> None:
         from gee_forest.local.kernels.median import mask_into
 
-        file = scene.bands[self._band.name]
-        clear = np.broadcast_to(np.abs(evaluate(self._clear, values)) > 0, self._tile.shape)
+        file, layer = scene.bands[self._band.name], self._stack[day]
         stored = self._open(file).read_counts(file.band, self._tile)
-        mask_into(self._stack[position], stored, clear, 0, int(file.bias - self._least_bias))
+        counts = layer if is_first else np.empty_like(layer)
+        mask_into(counts, stored, self._clear, 0, int(file.bias - self._least_bias))
+        if not is_first:
+            # The largest number marks a missing value, so any other replaces it.
+            np.minimum(layer, counts, out=layer)
 
     def result(self) -> NDArray:
         from gee_forest.local.kernels.median import median
@@ -138,7 +172,27 @@ class _CountMedian:
         return evaluate(self._scaled, {self._band: counts})
 
 
-def _reducer(
+def _fill_stacks(
+    stacks: Sequence[_Stack | _CountMedian],
+    scenes: Sequence[Scene],
+    tile: Tile,
+    fixed: dict[Expression, Values],
+    open_band: Opener,
+) -> None:
+    needed = tuple(stack.needs for stack in stacks)
+    for day, (_, same_day) in enumerate(groupby(scenes, lambda scene: scene.day)):
+        for number, scene in enumerate(same_day):
+            values = fixed | scene_values(needed, scene, tile, open_band)
+            program = program_for(needed, tuple(values))
+            for rows in _strips(tile, PIECE_PIXELS):
+                piece = [one[rows] if one.ndim else one for one in values.values()]
+                for stack, result in zip(stacks, program.run(piece), strict=True):
+                    stack.take(rows, result)
+            for stack in stacks:
+                stack.add(scene, day, is_first=number == 0)
+
+
+def _stack_for(
     node: Composite, scenes: Sequence[Scene], tile: Tile, open_band: Opener
 ) -> _Stack | _CountMedian:
     masked = node.per_scene
@@ -147,12 +201,15 @@ def _reducer(
         files = [scene.bands.get(band.name) for scene in scenes] if band else []
         if band and files and all(file and _holds_counts(file, open_band) for file in files):
             return _CountMedian(masked, band, scenes, tile, open_band)
-    return _Stack(node, len(scenes), tile)
+    return _Stack(node, len({scene.day for scene in scenes}), tile)
 
 
 def _scaled_band(node: Expression) -> SceneBand | None:
+    """The band, if `node` only rescales it and keeps the order of its values."""
     match node:
-        case Operation("add" | "multiply", (inner, Constant())):
+        case Operation("add", (inner, Constant())):
+            return _scaled_band(inner)
+        case Operation("multiply", (inner, Constant(factor))) if factor > 0:
             return _scaled_band(inner)
     return node if isinstance(node, SceneBand) else None
 

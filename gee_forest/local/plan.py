@@ -66,7 +66,8 @@ def same_in_every_scene(per_scene: Sequence[Expression]) -> tuple[Expression, ..
         is_leaf = isinstance(node, SceneBand | SceneProperty | SceneConstant)
         if is_leaf or varying.intersection(node.inputs):
             varying.add(node)
-            parts |= dict.fromkeys(one for one in node.inputs if one not in varying | constant)
+            fixed = (one for one in node.inputs if one not in varying and one not in constant)
+            parts |= dict.fromkeys(fixed)
         elif isinstance(node, Constant | Operation) and constant.issuperset(node.inputs):
             constant.add(node)
     return tuple(parts)

@@ -15,6 +15,7 @@ from gee_forest.features.sources import Composite, SceneBand
 from gee_forest.grid import Grid
 from tests.earthengine import truth
 from tests.earthengine.truth import NORTH, WEST, bands_of, grid_of, some_pixels
+from tests.standin.world import LANDSAT_8, SENTINEL_2
 
 
 @pytest.mark.parametrize(
@@ -49,6 +50,37 @@ def test_landsat_and_an_index_of_negative_reflectance_equal_numpy(
     assert (blue < 0).any()
     values = new_engine().read([bands["SR_B2"], index], grid.whole)
     assert_array_equal(values, np.float32([blue, (nir - blue) / (nir + blue)]))
+
+
+@pytest.mark.parametrize(
+    ("sensor", "collection", "band"),
+    [("sentinel-2", SENTINEL_2, "B8"), ("landsat", LANDSAT_8, "SR_B5")],
+)
+def test_an_overpass_counts_once_where_its_scenes_overlap(
+    earth_engine, evaluate, sensor, collection, band
+):
+    period, grid = earth_engine.world.overlap_period, grid_of(30, WEST + 1, NORTH - 1)
+    rule = "scl" if collection == SENTINEL_2 else "qa"
+    scenes = bands_of(sensor, period, cloud_mask=rule)[band].scenes
+    flag, good = ("SCL", 4) if collection == SENTINEL_2 else ("QA_PIXEL", 21824)
+    clear = apply("mask", SceneBand(band), apply("equal", SceneBand(flag), good))
+    layers = [
+        np.where(truth.mosaic([one], flag, grid) == good, truth.mosaic([one], band, grid), np.nan)
+        for one in earth_engine.world.scenes(collection, *period)
+    ]
+    north, south, alone, later_north, later_south = layers
+    assert (north < south).any() and (north > south).any()
+    days = [np.fmin(north, south), alone, np.fmin(later_north, later_south)]
+
+    reducers = "median", "mean", "count", "last"
+    median, mean, count, last = evaluate([Composite(scenes, r, clear) for r in reducers], grid)
+
+    assert_array_equal(median, np.float32(truth.reduce(days, "median")))
+    assert_array_equal(mean, np.float32(truth.reduce(days, "mean")))
+    assert_array_equal(count, np.isfinite(days).sum(axis=0))
+    assert (count.max(), np.isfinite(layers).sum(axis=0).max()) == (3, 5)
+    seen = np.isfinite(later_south)
+    assert_array_equal(last[seen], later_south[seen])
 
 
 def test_only_the_masked_composite_shows_the_forest(earth_engine, new_engine):
@@ -112,7 +144,7 @@ def test_the_graph_is_compact_and_names_only_what_it_needs(earth_engine, new_eng
     text = json.dumps(request.body)
     assert text.count('"ImageCollection.reduce"') == 1
     assert '"B4"' in text and '"B3"' not in text and '"scale"' not in text
-    assert len(text) < 10_000
+    assert len(text) < 12_000
 
 
 NUMPY = {

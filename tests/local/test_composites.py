@@ -1,15 +1,20 @@
+import tracemalloc
 import warnings
 
 import numpy as np
 import pytest
 import rasterio
+from hypothesis import given
+from hypothesis import strategies as st
 from rasterio.enums import Resampling
 from rasterio.warp import reproject
 
 from gee_forest.errors import InputError
+from gee_forest.features.expression import Constant, apply
 from gee_forest.features.sharpening import Cells
-from gee_forest.features.sources import RasterBand
+from gee_forest.features.sources import Composite, Folder, RasterBand, SceneBand, Scenes
 from gee_forest.local import composites
+from gee_forest.local.arithmetic import OPERATIONS, Program, evaluate
 from gee_forest.local.engine import LocalEngine
 from tests.makers import NORTH, WEST, feature_images, inputs_of, make_grid, write_raster
 
@@ -51,6 +56,65 @@ def test_scenes_of_both_baselines_meet_in_one_median(tmp_path, monkeypatch, stac
     assert list(found) == ["B8", "clear_count"]
     np.testing.assert_allclose(found["B8"], clear_median(scenes[:4], "B8"), rtol=1e-6)
     np.testing.assert_array_equal(found["clear_count"], sum(one["SCL"] == 4 for one in scenes[:4]))
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+@pytest.mark.parametrize("piece_pixels", [1 << 15, 1])
+def test_an_overpass_counts_once_where_its_tiles_overlap(
+    tmp_path, monkeypatch, dtype, piece_pixels
+):
+    monkeypatch.setattr(composites, "PIECE_PIXELS", piece_pixels)
+
+    def write(name, first_column, values, classes):
+        stored = np.array([[values] * 2, [classes] * 2], dtype)
+        grid = make_grid(stored.shape[1:], west=WEST + 10 * first_column)
+        write_raster(tmp_path / f"S2_{name}.tif", stored, grid, names=["B8", "SCL"])
+
+    # In the overlap, each tile is the darker once and under cloud once.
+    write("T50RPP_20220601", 0, [1000, 1000, 1200, 1000, 500], [4, 4, 4, 4, 9])
+    write("T50RPQ_20220601", 1, [1200, 1000, 500, 1000, 1000], [4, 4, 9, 4, 4])
+    write("20220606", 0, [3000] * 6, [4] * 6)
+    folder = Folder(".", "sentinel-2", 0.0001, 0)
+    engine = LocalEngine(make_grid((2, 6)), tmp_path)
+
+    def composite(reducer, scale=0.0001, end="2022-06-06"):
+        clear = apply("mask", SceneBand("B8") * scale, apply("equal", SceneBand("SCL"), 4))
+        node = Composite(Scenes((), "2022-06-01", end, folder=folder), reducer, clear)
+        return engine.read([node], engine.grid.whole)[0]
+
+    for reducer, expected in {"median": 0.2, "mean": 0.2, "count": 2}.items():
+        np.testing.assert_allclose(composite(reducer), expected, rtol=1e-6)
+    assert composite("last", 1, "2022-06-01")[1].tolist() == [1000, 1200, 1000, 1000, 1000, 1000]
+    assert composite("median", -1)[1].tolist() == [-2000, -2100, -2100, -2000, -2000, -2000]
+
+
+BINARY = ["add", "multiply", "divide", "max", "at_least", "mask", "fill"]
+
+
+@given(st.lists(st.tuples(st.sampled_from(BINARY), st.integers(), st.integers()), max_size=30))
+def test_a_program_equals_its_operations_one_by_one(steps):
+    a, b = np.random.default_rng(0).choice([0, 1, -2.5, 7, np.nan], (2, 40))
+    nodes, values = [SceneBand("a"), SceneBand("b"), Constant(2.0)], [a, b, np.array(2.0)]
+    for operator, *picks in steps:
+        picks = [pick % len(nodes) for pick in picks]
+        nodes.append(apply(operator, *(nodes[pick] for pick in picks)))
+        with np.errstate(all="ignore"):
+            value = OPERATIONS[operator](*(values[pick] for pick in picks))
+        values.append(np.where(np.isinf(value) & (operator == "divide"), np.nan, value))
+    found = Program(nodes[::-3], nodes[:2]).run([a, b])
+    for one, expected in zip(found, values[::-3], strict=True):
+        np.testing.assert_array_equal(one, expected)
+
+
+def test_a_long_expression_holds_few_values_at_a_time():
+    node, values = SceneBand("a"), np.zeros(100_000)
+    for _ in range(50):
+        node += 1
+    tracemalloc.start()
+    result = evaluate(node, {SceneBand("a"): values})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (result == 50).all() and peak < 4 * values.nbytes
 
 
 def test_a_stack_s_nodata_tag_does_not_hide_its_good_flags(tmp_path):

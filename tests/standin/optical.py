@@ -1,6 +1,6 @@
 """Sentinel-2 and Landsat scenes, with clouds and their shadows."""
 
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +46,8 @@ class Look(NamedTuple):
     # The share of the true volume that stands at the time.
     stock: float = 1
     is_shaded: bool = False
+    # Which tile or row of its overpass the scene is. Each has its own time, noise and clouds.
+    part: int = 0
 
 
 PLAIN = Look()
@@ -53,8 +55,9 @@ PLAIN = Look()
 
 def sentinel_2(day, footprint, look, probabilities):
     """A scene, and its Cloud Score+ image."""
-    taken = datetime.combine(day, time(2, 55), UTC)
-    name = f"{day:%Y%m%d}T024551_{day:%Y%m%d}T025500_T50RPQ"
+    taken = datetime.combine(day, time(2, 55), UTC) + timedelta(seconds=14 * look.part)
+    tile = f"50RP{'QP'[look.part]}"
+    name = f"{day:%Y%m%d}T024551_{day:%Y%m%d}T025500_T{tile}"
     view = _View(day, day.toordinal(), footprint, look, cloud_size=60)
     bands = {name: view.reflectance(*v, 0.0001, 0) for name, v in SENTINEL_2_BANDS.items()}
     bands["SCL"] = view.flags(20, np.uint8, 4, 9, 3)
@@ -63,7 +66,7 @@ def sentinel_2(day, footprint, look, probabilities):
         bands["MSK_CLDPRB"] = view.flags(20, np.uint8, 0, 95, 0)
         bands["MSK_SNWPRB"] = view.flags(20, np.uint8, 0, 0, 0)
     properties = {
-        "MGRS_TILE": "50RPQ",
+        "MGRS_TILE": tile,
         "PROCESSING_BASELINE": "04.00",
         "CLOUDY_PIXEL_PERCENTAGE": 15.0,
         "MEAN_SOLAR_AZIMUTH_ANGLE": view.azimuth,
@@ -79,7 +82,7 @@ def sentinel_2(day, footprint, look, probabilities):
 
 
 def landsat(mission, day, footprint, look):
-    taken = datetime.combine(day, time(2, 38), UTC)
+    taken = datetime.combine(day, time(2, 38), UTC) + timedelta(seconds=24 * look.part)
     footprint, is_old = widened(footprint, 15), mission < 8
     view = _View(day, day.toordinal() * mission, footprint, look, 30, has_gaps=mission == 7)
     spectrum = OLD_LANDSAT_BANDS if is_old else LANDSAT_BANDS
@@ -92,12 +95,12 @@ def landsat(mission, day, footprint, look):
         "SPACECRAFT_ID": f"LANDSAT_{mission}",
         "PROCESSING_LEVEL": "L2SP",
         "WRS_PATH": 120,
-        "WRS_ROW": 41,
+        "WRS_ROW": 41 + look.part,
         "CLOUD_COVER": 15.0,
         "SUN_AZIMUTH": view.azimuth,
         "SUN_ELEVATION": 90 - view.zenith,
     }
-    name = f"{LANDSAT_PREFIXES[mission]}_120041_{day:%Y%m%d}"
+    name = f"{LANDSAT_PREFIXES[mission]}_1200{41 + look.part}_{day:%Y%m%d}"
     return Scene(name, taken, footprint, properties, bands)
 
 
@@ -105,7 +108,7 @@ class _View:
     """One overpass: its sun, its clouds, their shadows, and the bands that show them."""
 
     def __init__(self, day, seed, bounds, look, cloud_size, has_gaps=False):
-        self.seed, self.bounds, self.look = seed, bounds, look
+        self.seed, self.bounds, self.look = seed + 1000 * look.part, bounds, look
         self.cloud_size, self.has_gaps = cloud_size, has_gaps
         summer = np.cos(2 * np.pi * (day.timetuple().tm_yday - 172) / 365).item()
         self.zenith, self.azimuth = round(37 - 18 * summer, 4), round(132 - 30 * summer, 4)

@@ -112,6 +112,16 @@ def _apply(reducer, layers, pixels):
 
 @algorithm("ImageCollection.reduce")
 def reduce_collection(collection, reducer):
+    return _reduce(collection, reducer, f"_{reducer.name}", remembered)
+
+
+@algorithm("reduce.min")
+def smallest(collection):
+    # It serves inside another reduction, which remembers the result.
+    return _reduce(collection, lowest(), "", lambda compute: compute)
+
+
+def _reduce(collection, reducer, suffix, caching):
     if not collection:
         return Image([])
     if len({tuple((b.name, b.dtype) for b in image.bands) for image in collection}) > 1:
@@ -120,7 +130,7 @@ def reduce_collection(collection, reducer):
             "encountered."
         )
 
-    @remembered
+    @caching
     def all_bands(pixels):
         by_scene = []
         for image in collection:
@@ -129,16 +139,14 @@ def reduce_collection(collection, reducer):
         return [_apply(reducer, layers, pixels) for layers in zip(*by_scene, strict=True)]
 
     def band(n, name):
-        label = f"{name}_{reducer.name}"
-        return Band(label, np.dtype(float), lambda pixels: pixels.once(all_bands)[n])
+        return Band(name + suffix, np.dtype(float), lambda pixels: pixels.once(all_bands)[n])
 
     return Image([band(n, name) for n, name in enumerate(collection[0].names)])
 
 
 @algorithm("ImageCollection.mosaic")
 def mosaic(collection):
-    bands = reduce_collection(collection, Reducer("last", _last)).bands
-    return Image([replace(band, name=band.name.removesuffix("_last")) for band in bands])
+    return _reduce(collection, Reducer("last", _last), "", remembered)
 
 
 @algorithm("Image.reduceRegions")

@@ -113,6 +113,28 @@ def limit(collection, limit, key):
     return collection[:limit]
 
 
+@algorithm("Collection.distinct")
+def distinct(collection, properties):
+    # Which of the duplicates stays is not documented.
+    return list({element.properties[properties]: element for element in collection}.values())
+
+
+@algorithm("Join.saveAll")
+def save_all(matchesKey):
+    return lambda element, matches: set_property(element, matchesKey, matches)
+
+
+@algorithm("Join.apply")
+def apply_join(join, primary, secondary, condition):
+    pairs = ((one, [other for other in secondary if condition(one, other)]) for one in primary)
+    return [join(one, matches) for one, matches in pairs if matches]
+
+
+@algorithm("ImageCollection.fromImages")
+def from_images(images):
+    return collection(images)
+
+
 @algorithm("ImageCollection.toBands")
 def to_bands(collection):
     return Image(
@@ -161,6 +183,18 @@ def aggregate_array(collection, property):
     return [each.properties[property] for each in collection if property in each.properties]
 
 
+@algorithm("Date")
+def instant(value):
+    return datetime.fromtimestamp(value / 1000, UTC)
+
+
+@algorithm("Date.format")
+def format_date(date, format):
+    if format != "yyyy-MM-dd":
+        raise Refusal("The stand-in formats dates only as yyyy-MM-dd.")
+    return f"{date:%Y-%m-%d}"
+
+
 @algorithm("DateRange")
 def date_range(start, end):
     return [datetime.fromisoformat(t).replace(tzinfo=UTC).timestamp() * 1000 for t in (start, end)]
@@ -180,7 +214,9 @@ def list_contains(leftField, rightValue, rightField, leftValue):
 
 
 @algorithm("Filter.equals")
-def equals(leftField, rightValue):
+def equals(leftField, rightValue, rightField):
+    if rightField:
+        return lambda left, right: left.properties[leftField] == right.properties[rightField]
     return lambda element: element.properties.get(leftField) == rightValue
 
 

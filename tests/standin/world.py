@@ -5,7 +5,17 @@ from datetime import date, timedelta
 import numpy as np
 
 from tests.standin import layers, optical
-from tests.standin.land import ALWAYS_CLOUDY, BOUNDS, CORNER, CRS, WEST_PART, elevation, volume
+from tests.standin.land import (
+    ALWAYS_CLOUDY,
+    BOUNDS,
+    CORNER,
+    CRS,
+    NORTH_PART,
+    SOUTH_PART,
+    WEST_PART,
+    elevation,
+    volume,
+)
 
 SENTINEL_2 = "COPERNICUS/S2_SR_HARMONIZED"
 CLOUD_SCORE = "GOOGLE/CLOUD_SCORE_PLUS/V1/S2_HARMONIZED"
@@ -51,6 +61,8 @@ class World:
     # A hundred Sentinel-2 scenes, of `corner` only.
     crowded_period = date(2023, 1, 1), date(2023, 4, 10)
     corner = CORNER
+    # Three overpasses of Sentinel-2 and Landsat 8. Two come as a pair of scenes that overlap.
+    overlap_period = date(2019, 6, 1), date(2019, 6, 30)
     # Of Sentinel-1 (from May to September), PALSAR and the embedding.
     years = 2021, 2022
     volume, elevation = staticmethod(volume), staticmethod(elevation)
@@ -97,6 +109,10 @@ class World:
                 footprint = WEST_PART if n == 2 else BOUNDS
                 self._add_sentinel_2(day, footprint, look)
                 self._add_landsat(8, day, footprint, look)
+        for n, day in enumerate(_spread(*self.overlap_period, 3)):
+            for part, footprint in enumerate([BOUNDS] if n == 1 else [NORTH_PART, SOUTH_PART]):
+                self._add_sentinel_2(day, footprint, optical.Look(part=part))
+                self._add_landsat(8, day, footprint, optical.Look(part=part))
         for day in _spread(*self.old_period, 6):
             self._add_landsat(5, day, BOUNDS)
             self._add_landsat(7, day, BOUNDS)
