@@ -32,6 +32,7 @@ class Uncertainty:
     Dissimilarity is the distance to the nearest of `points`, a row for each plot, and a pixel is
     applicable up to `threshold`. Each axis of that space is `scales` times feature number `rows`
     less `centres` or, where `is_category`, times 1 if the feature equals `centres`, else 0.
+    An applicable pixel also has every axis's feature between `lows` and `highs`.
     """
 
     kind: ClassVar[str] = "uncertainty"
@@ -49,6 +50,8 @@ class Uncertainty:
     scales: np.ndarray
     points: np.ndarray
     threshold: float
+    lows: np.ndarray
+    highs: np.ndarray
     spread: Form | None = None
 
     def __post_init__(self) -> None:
@@ -65,7 +68,17 @@ class Uncertainty:
         object.__setattr__(self, "driver", int(self.driver))
         _check_curves(self.knots, self.below, self.above)
         _check_curves(self.driver_knots, self.factors)
-        axes = {part.shape for part in (self.rows, self.is_category, self.centres, self.scales)}
+        axes = {
+            part.shape
+            for part in (
+                self.rows,
+                self.is_category,
+                self.centres,
+                self.scales,
+                self.lows,
+                self.highs,
+            )
+        }
         _require(self.points.ndim == 2 and self.points.size > 0, "points must be a table")
         _require(axes == {self.points.shape[1:]} and self.rows.min() >= 0, "axes do not match")
         _require(self.scales.any(), "no axis has a weight")
@@ -107,7 +120,7 @@ class Uncertainty:
         bands[0, usable] = lower if minimum is None else np.maximum(lower, minimum)
         bands[1, usable] = predicted + factor * np.interp(predicted, self.knots, self.above)
         bands[2, usable] = unlike
-        bands[3, usable] = (unlike <= self.threshold) & self._has_known_categories(stack)
+        bands[3, usable] = (unlike <= self.threshold) & self._is_in_range(stack)
         return bands
 
     def _dissimilarity(self, stack: np.ndarray) -> np.ndarray:
@@ -118,8 +131,12 @@ class Uncertainty:
         axes = (part[used] for part in (self.rows, self.is_category, self.centres, self.scales))
         return nearest_distances(positions(stack, *axes), self.points[:, used])
 
-    def _has_known_categories(self, stack: np.ndarray) -> np.ndarray:
+    def _is_in_range(self, stack: np.ndarray) -> np.ndarray:
+        """A feature of no importance adds no dissimilarity, yet a wild value moves the model."""
         known = np.ones(stack.shape[1], bool)
+        for axis in np.flatnonzero(self.is_category == 0):
+            values = stack[self.rows[axis]]
+            known &= (values >= self.lows[axis]) & (values <= self.highs[axis])
         for row in np.unique(self.rows[self.is_category != 0]):
             known &= np.isin(stack[row], self.centres[self.rows == row])
         return known

@@ -45,7 +45,7 @@ class WeightedSum(StandardisedRegressor):
 class LinearRegressor(SweepMixin, WeightedSum):
     """Ordinary least squares. A feature that earlier ones explain exactly is left out, as in R.
 
-    Standard errors are the classical ones, or cluster-robust (CR1) if plots are grouped.
+    Standard errors are the classical ones, or for grouped plots cluster-robust (CR1) if larger.
     """
 
     def __init__(self, *, random_state: int | None = 0) -> None:
@@ -68,13 +68,13 @@ class LinearRegressor(SweepMixin, WeightedSum):
         weights = np.column_stack([1 / plots - slopes @ self.standard_.mean[self.terms_], slopes])
         spare = plots - weights.shape[1]
         self.clustered_ = not is_ungrouped(group)
+        variances = residuals @ residuals / spare * (weights**2).sum(axis=0)
         if self.clustered_:
             sums = np.zeros((groups, weights.shape[1]))
             np.add.at(sums, group, weights * residuals[:, None])
             correction = groups / (groups - 1) * (plots - 1) / spare if groups > 1 else np.nan
-            variances = correction * (sums**2).sum(axis=0)
-        else:
-            variances = residuals @ residuals / spare * (weights**2).sum(axis=0)
+            # The robust variance collapses for a term that only a few groups carry.
+            variances = np.maximum(variances, correction * (sums**2).sum(axis=0))
         self.degrees_of_freedom_ = int(groups - 1 if self.clustered_ else spare)
         self.standard_errors_ = np.sqrt(variances) * self.target_standard_.scale
 

@@ -51,7 +51,9 @@ def uncertainty_figures(path: Path, *, label: str, region: GeoSeries | None) -> 
     size = 4.6, float(np.clip(4.4 * _tallness(grid), 2, 5.5)) + 0.8
 
     widths = Figure(size)
-    image = _draw(widths.subplots(), grid, upper - lower, mpl.colormaps["magma_r"], region)
+    # Outside the area of applicability a narrow interval is no sign of certainty.
+    width = np.where(applicable >= 0.5, upper - lower, np.nan)
+    image = _draw(widths.subplots(), grid, width, mpl.colormaps["magma_r"], region)
     widths.colorbar(image, label=f"Interval width, {label}", location="bottom", shrink=0.8)
 
     area = Figure(size)

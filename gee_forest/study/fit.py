@@ -12,7 +12,6 @@ from gee_forest.files import write_json
 from gee_forest.folds import shared_groups
 from gee_forest.mapping.units import magnitudes
 from gee_forest.plots.output import write_csv
-from gee_forest.plots.plots import Plots
 from gee_forest.plots.status import OK
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.map_area import area_points
@@ -22,7 +21,18 @@ from gee_forest.study.steps import MODEL, PREDICTIONS, VALIDATION
 from gee_forest.validation.methods import matches_distances
 from gee_forest.validation.training import Training, train
 
-FACTS = ("r2", "rmse", "rrmse", "n", "method", "reason", "groups", "distances_m", "outliers")
+FACTS = (
+    "r2",
+    "rmse",
+    "rrmse",
+    "bias",
+    "n",
+    "method",
+    "reason",
+    "groups",
+    "distances_m",
+    "outliers",
+)
 
 
 def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, Any]:
@@ -81,17 +91,12 @@ def _train(
         categories={one["name"]: one["categories"] for one in described if one.get("categories")},
         blocks=list(blocks.values()),
         design=settings.design.kind,
-        groups=shared_groups(*(label[used] for label in _group_labels(plots))),
+        groups=shared_groups(
+            *(one.to_numpy()[used] for one in (plots.ids, plots.cluster) if one is not None)
+        ),
         strata=None if plots.stratum is None else plots.stratum[used],
         weights=None if plots.weight is None else plots.weight[used],
         by={name: labels[used] for name, labels in plots.by.items()},
         places=None if plots.geometry is None else plots.geometry[used],
         area=area_points(inputs, sampled) if needs_area and plots.geometry is not None else None,
     )
-
-
-def _group_labels(plots: Plots) -> list[np.ndarray]:
-    """Plots share a fold if they have one id, lie at one spot or belong to one cluster."""
-    labels = [plots.ids, plots.cluster]
-    labels.append(None if plots.geometry is None else plots.geometry.to_wkb(hex=True))
-    return [label.to_numpy() for label in labels if label is not None]

@@ -24,9 +24,11 @@ def headline(step: str, facts: Facts, unit: str | None) -> str:
         case "fit":
             rmse = " ".join(filter(None, [figure(facts["rmse"]), unit]))
             r2 = "undefined" if facts["r2"] is None else f"{facts['r2']:.2f}"
+            count = len(facts["features"])
+            features = f"{count} feature" + "s" * (count != 1)
             best = f", best of {facts['candidates']} compared" if facts["candidates"] else ""
             return (
-                f"{facts['model']} on {len(facts['features'])} features{best}; held-out R² {r2}, "
+                f"{facts['model']} on {features}{best}; held-out R² {r2}, "
                 f"RMSE {rmse} ({facts['method']}, {facts['n']:,} plots)"
             )
         case "map":
@@ -79,10 +81,15 @@ def _fit_cautions(settings: Settings, facts: Facts) -> list[str]:
     notes = []
     if (facts["r2"] or 0) <= 0:
         notes.append("On held-out plots the model does no better than their mean. Do not use it.")
+    if dropped := facts["outliers"]["dropped"]:
+        notes.append(
+            f"The model was fitted without {dropped:,} outliers. If their values are real, the map "
+            f"is biased: on held-out plots it is off by {figure(facts['bias'])} on average."
+        )
     if facts["groups"] < FEW_GROUPS:
         notes.append(
             f"The score rests on {facts['groups']} independent plots or groups of plots, so it "
-            "is rough."
+            "is rough, and its interval may be too narrow."
         )
     distances = facts["distances_m"]
     if distances and settings.makes_map and distances["area"] > 2 * distances["held_out"]:

@@ -9,6 +9,8 @@ from scipy.spatial.distance import cdist
 from gee_forest.frozen.uncertainty import positions
 
 ROWS_AT_ONCE = 500
+# How far outside the plots' range any feature may lie, as a share of that range.
+FAR_BEYOND = 0.5
 
 
 def fit_applicability(
@@ -33,7 +35,10 @@ def fit_applicability(
     nearest, mean = _distances(positions(stack, rows, is_category, centres, scales).T, fold)
     scales, unlike = scales / mean, nearest / mean
     low, high = np.quantile(unlike[fold > 0], [0.25, 0.75])
+    least, most = (np.array(extreme(stack[rows], axis=1), float) for extreme in (np.min, np.max))
     return {
+        "lows": least - FAR_BEYOND * (most - least),
+        "highs": most + FAR_BEYOND * (most - least),
         "rows": rows,
         "is_category": is_category,
         "centres": centres,

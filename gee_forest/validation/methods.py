@@ -40,6 +40,8 @@ def split_plots(
     `points` are the plots' places and `area` regular places in the map, both in ground metres.
     """
     _check_request(options.method, design, group)
+    if options.folds == Options.folds:
+        options = replace(options, folds=min(options.folds, int(group.max()) + 1))
     match options.method:
         case "auto" if design != "purposive":
             reason = (
@@ -110,10 +112,11 @@ def _matched(
             f"{_kept_whole(group)}. The clumps were dealt into {folds} folds by nearest neighbour "
             f"distance matching (kNNDM), and each fold was {ON_OTHERS}."
         )
-        split = Split(fold, clump, f"{folds}-fold spatial cross-validation by kNNDM", explanation)
+        method = f"{folds}-fold spatial cross-validation by kNNDM"
+        split = Split(fold, spatial.neighbourhoods(points, group, clump), method, explanation)
         reason = (
-            f"The {plots} lie nearer to each other than to {land}, so the folds hold neighbours "
-            "out together, to test the model at the distances that it must bridge."
+            f"The {plots} are not declared a probability sample, and parts of {land} lie further "
+            "from a plot than the plots do from each other, so neighbours are held out together."
         )
     held_out = spatial.held_out_distances(points, split.fold)
     distances = {"area": float(np.median(wanted)), "held_out": float(np.median(held_out))}

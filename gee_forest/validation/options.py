@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gee_forest.errors import InputError
+
 METHODS = ("auto", "k-fold", "knndm", "spatial-blocks", "leave-one-out", "hold-out")
 DESIGNS = ("purposive", "random", "systematic")
 
@@ -20,3 +22,13 @@ class Options:
     confidence: float = 0.95
     select_first: bool = False
     uncertainty: bool = True
+
+    def __post_init__(self) -> None:
+        for key, method in (("test_share", "hold-out"), ("block_size_m", "spatial-blocks")):
+            if getattr(self, key) != getattr(Options, key) and self.method != method:
+                raise InputError(f'[validation] {key} needs method = "{method}".')
+        if not (0 < self.precision < 1 and 0.5 <= self.confidence < 1 and self.outlier_sd >= 1.5):
+            raise InputError(
+                "precision and confidence are shares, such as 0.1 and 0.95, and outlier_sd is 1.5 "
+                "or more."
+            )

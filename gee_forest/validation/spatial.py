@@ -1,6 +1,6 @@
 """Folds that keep neighbouring plots together. Points are those of `places.ground_points`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
@@ -14,6 +14,7 @@ SIGNIFICANCE = 0.05
 CLUSTER_COUNTS = 100
 LARGEST_FOLD = 0.5
 BLOCKS_PER_FOLD = 5
+FEWEST_NEIGHBOURHOODS = 25
 
 
 def distances_to(points: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -51,7 +52,8 @@ def knndm(
     along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
     # Two folds could meet the usual limit only by being exactly equal.
     largest = max(LARGEST_FOLD, 1.5 / folds) * len(points)
-    dealt = ((_deal_along(clump, along, folds), clump) for clump in _clumps(centred, group, folds))
+    counts = np.unique(np.geomspace(folds, max(folds, group.max() - 1), CLUSTER_COUNTS).round())
+    dealt = ((_deal_along(clump, along, folds), clump) for clump in _clumps(centred, group, counts))
     return min(
         (pair for pair in dealt if np.bincount(pair[0]).max() <= largest),
         key=lambda pair: wasserstein_distance(held_out_distances(centred, pair[0]), map_distances),
@@ -59,12 +61,17 @@ def knndm(
     )
 
 
-def _clumps(points: np.ndarray, group: np.ndarray, fewest: int) -> Iterator[np.ndarray]:
-    """Ward's clusters of the groups, from few large ones to many small ones."""
+def neighbourhoods(points: np.ndarray, group: np.ndarray, clump: np.ndarray) -> np.ndarray:
+    """The clumps, or parts of them if they are too few to test a difference or size an interval."""
+    count = max(clump.max() + 1, min(FEWEST_NEIGHBOURHOODS, group.max() + 1))
+    return next(_clumps(points - points.mean(axis=0), group, [count]))
+
+
+def _clumps(points: np.ndarray, group: np.ndarray, counts: Iterable[float]) -> Iterator[np.ndarray]:
+    """Ward's clusters of the groups. Those of a higher count are parts of those of a lower."""
     tree = linkage(_centres(points, group), "ward")
     tree[:, 2] = np.arange(len(tree))  # Without ties, every count of clusters has a cut.
-    counts = np.geomspace(fewest, max(fewest, group.max() - 1), CLUSTER_COUNTS)
-    for count in np.unique(counts.round()):
+    for count in counts:
         yield fcluster(tree, len(tree) - count + 0.5, "distance")[group] - 1
 
 

@@ -27,6 +27,7 @@ def describe_scores(
         if trial.is_comparison
         else ""
     )
+    final = "all plots" if trial.drop_beyond_sd is None else "all plots but its outliers"
     shortcut = (
         f" For {reweighted} plots, the fit without the plot was found by importance sampling from "
         "the fit on all."
@@ -38,7 +39,7 @@ def describe_scores(
         "method": split.method,
         "reason": split.reason,
         "explanation": f"{split.explanation}{shortcut}{picking} The scores pool these predictions"
-        f"{weighted}; the final model was then fitted on all plots.",
+        f"{weighted}; the final model was then fitted on {final}.",
         "groups": len(np.unique(split.group[scorer.held_out])),
         "distances_m": split.distances_m,
         "folds": [

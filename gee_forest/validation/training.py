@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.pipeline import Pipeline
 from threadpoolctl import threadpool_limits
 
-from gee_forest.folds import group_numbers
+from gee_forest.folds import group_numbers, shared_groups
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.metrics import checked_weights
 from gee_forest.models.freeze import freeze_spread
@@ -85,10 +85,10 @@ def train(
     """Fit a model on all plots, and score the whole procedure on plots that it did not see.
 
     Selection, tuning and the choice among several models, selections or feature sets are repeated
-    inside each fold. Plots with the same label in `groups` always share a fold. `weights` weight
-    the scores, not the fit. `categories` gives the codes that a categorical feature holds, and
-    `blocks` lists features that are selected together. `places` are the plots' geometries and
-    `area` regular points of the map. Other keywords are the fields of `Options`.
+    inside each fold. Plots at one place, or with the same label in `groups`, always share a fold.
+    `weights` weight the scores, not the fit. `categories` gives the codes that a categorical
+    feature holds, and `blocks` lists features that are selected together. `places` are the plots'
+    geometries and `area` regular points of the map. Other keywords are the fields of `Options`.
     """
     check_plots(features, target)
     check_seed(seed)
@@ -108,7 +108,10 @@ def train(
     # One thread, as in the processes that help, keeps the number of cores out of the results.
     with threadpool_limits(1):
         points, cells = (None if one is None else ground_points(one) for one in (places, area))
-        split = split_plots(options, group_numbers(count, groups), seed, design, points, cells)
+        group = group_numbers(count, groups)
+        if places is not None:
+            group = group_numbers(count, shared_groups(group, places.to_wkb(hex=True).to_numpy()))
+        split = split_plots(options, group, seed, design, points, cells)
         drop = options.outlier_sd if options.drop_outliers else None
         compares = len(candidates) > 1
         trial = Trial(

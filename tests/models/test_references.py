@@ -36,7 +36,9 @@ def assert_same_table(X, y, groups=None):
     fit = sm.OLS(y, design).fit(use_t=True, **robust)
     rows = LinearRegressor().fit(X, y, groups).details(["name"] * X.shape[1])[0]["rows"]
     found = np.array([row[1:] for row in rows], float).T
-    assert_allclose(found[:4], [fit.params, fit.bse, fit.tvalues, fit.pvalues], rtol=1e-6)
+    errors = np.maximum(fit.bse, sm.OLS(y, design).fit().bse)
+    assert_allclose(found[:3], [fit.params, errors, fit.params / errors], rtol=1e-6)
+    assert_allclose(found[3, errors == fit.bse], fit.pvalues[errors == fit.bse], rtol=1e-6)
     inflation = [variance_inflation_factor(design, at) for at in range(1, design.shape[1])]
     assert_allclose(found[4, 1:], inflation, rtol=1e-6)
 
@@ -44,6 +46,15 @@ def assert_same_table(X, y, groups=None):
 @pytest.mark.parametrize("groups", [None, GROUPS])
 def test_the_coefficient_table_is_that_of_statsmodels(groups):
     assert_same_table(X, Y, groups)
+
+
+def test_a_class_of_one_plot_is_not_made_significant_by_grouping():
+    random, significant = np.random.default_rng(0), 0
+    design = np.column_stack([random.normal(size=96), np.arange(96) == 0])
+    for _ in range(60):
+        fit = LinearRegressor().fit(design, random.normal(size=96), np.arange(96) // 4)
+        significant += fit.details(["x", "rare"])[0]["rows"][2][4] < 0.05
+    assert significant <= 7
 
 
 def test_longleys_nearly_collinear_data():

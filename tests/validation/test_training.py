@@ -188,7 +188,7 @@ def test_unusable_plots_are_explained(spoil, message):
         ({"method": "kfold"}, "Did you mean 'k-fold'"),
         ({"folds": 1}, "2 or more folds"),
         ({"folds": 41}, "41 or more plots, but there are 40"),
-        ({"groups": np.arange(40) % 4}, "5 or more groups of plots, but there are 4"),
+        ({"groups": np.arange(40) % 4, "folds": 6}, "6 or more groups of plots, but there are 4"),
         ({"groups": np.arange(40) % 2}, "3 or more independent groups"),
         ({"groups": np.arange(40).clip(max=2), "folds": 3}, "too little to train on"),
         ({"method": "hold-out", "test_share": 20}, "between 0 and 1"),
