@@ -77,7 +77,7 @@ def sample_pymc() -> dict[str, Any]:
         mean = beta[0] + X[TERMS].to_numpy() @ beta[1:]
         for name, groups in FACTORS.items():
             prior = pm.HalfStudentT.dist(3, 2.5, shape=2)
-            root, correlation, _ = pm.LKJCholeskyCov(name, n=2, eta=1, sd_dist=prior)
+            root, correlation, _ = pm.LKJCholeskyCov(name, n=2, eta=2, sd_dist=prior)
             pm.Deterministic(f"{name}_r", correlation[0, 1])
             effects = (pm.Normal(f"{name}_z", shape=(groups, 2)) @ root.T)[X[name].to_numpy()]
             mean += effects[:, 0] + effects[:, 1] * X["height"].to_numpy()
@@ -86,7 +86,7 @@ def sample_pymc() -> dict[str, Any]:
     compiled = nutpie.compile_pymc_model(model)
     start = process_time()
     # The target acceptance is our first, and nutpie's warm-up is as long as ours.
-    settings = {"draws": 1000, "tune": 300, "chains": 4, "target_accept": 0.85}
+    settings = {"draws": 1000, "tune": 300, "chains": 4, "target_accept": 0.9}
     trace = nutpie.sample(compiled, cores=1, seed=0, progress_bar=False, **settings)
     seconds = process_time() - start
     draws = np.hstack([trace.posterior[name].to_numpy().reshape(4000, -1) for name in names]).T

@@ -38,6 +38,7 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
     max_varying : the most slopes that stepwise regression lets vary by one factor.
     min_plots : a group with fewer plots is predicted like one that was never seen.
     lkj : 1 makes all correlation matrices equally likely; more favours weak correlations.
+        With few groups, 1 leaves much weight near ±1, where sampling is slow.
     draws : for each of the four chains, at the first attempt.
     categories : for each categorical column, the code of each label.
     optional : names that are left out of the model if the table lacks them.
@@ -58,7 +59,7 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
         factors: Sequence[str] | None = None,
         max_varying: int = 2,
         min_plots: int = 3,
-        lkj: float = 1.0,
+        lkj: float = 2.0,
         draws: int = 1000,
         categories: Mapping[str, Mapping[str, int]] | None = None,
         optional: Sequence[str] = (),

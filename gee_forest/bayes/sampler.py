@@ -21,8 +21,7 @@ except ModuleNotFoundError as error:
 
 CHAINS = 4
 WARM_UP = 300
-# A higher acceptance rate means smaller steps. Each further attempt also doubles the draws.
-ACCEPTANCE = (0.85, 0.95, 0.99, 0.999)
+ACCEPTANCE = (0.9, 0.97, 0.99, 0.999)  # Of each attempt. A higher rate means smaller steps.
 MOST_RHAT = 1.01
 LEAST_ESS = 400
 
@@ -42,9 +41,12 @@ class Diagnostics(NamedTuple):
     divergences: int
 
     @property
+    def mixed(self) -> bool:
+        return self.rhat <= MOST_RHAT and self.bulk_ess >= LEAST_ESS and self.tail_ess >= LEAST_ESS
+
+    @property
     def converged(self) -> bool:
-        enough = self.bulk_ess >= LEAST_ESS and self.tail_ess >= LEAST_ESS
-        return self.rhat <= MOST_RHAT and enough and not self.divergences
+        return self.mixed and not self.divergences
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,15 @@ class Draws:
 
 def sample_points(problem: Problem, draws: int, seed: int) -> tuple[np.ndarray, list[Diagnostics]]:
     """Converged draws of the scales and correlations, and how each attempt went."""
-    attempts = []
+    attempts, effort = [], 1
     for number, acceptance in enumerate(ACCEPTANCE):
-        points, divergences = _run_chains(problem, draws, acceptance, 2**number, seed + number)
+        points, divergences = _run_chains(problem, draws, acceptance, effort, seed + number)
         rhat, bulk, tail = np.transpose([mixing(values) for values in points.T])
         worst = float(rhat.max()), float(bulk.min()), float(tail.min())
         attempts.append(last := Diagnostics(acceptance, len(points), *worst, divergences))
         if last.converged:
             return points, attempts
+        effort *= 1 if last.mixed else 2
     raise ConvergenceError(
         f"The Bayesian model did not converge in {len(attempts)} attempts. The last had R-hat "
         f"{last.rhat:.3f} (at most {MOST_RHAT}), {min(last.bulk_ess, last.tail_ess):.0f} effective "

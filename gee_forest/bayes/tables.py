@@ -72,14 +72,15 @@ def group_effects(
             )
             rows += [[effect, group, plots, *summary] for group, plots, summary in found]
             # All groups share the doubt about the population, which would hide how they differ.
-            contrasts = map(_summary, coefficients.T[own] - coefficients.T[own].mean(axis=0))
+            average = np.average(coefficients.T[own], axis=0, weights=factor.counts)
+            contrasts = map(_summary, coefficients.T[own] - average)
             panels[effect] = [
                 [f"{group} ({plots})", mean, low, high]
                 for (group, plots, _), (mean, _, low, high) in zip(found, contrasts, strict=True)
             ]
         columns = ["effect", "group", "plots", *SUMMARY]
         caption = (
-            f"How each group of {name} differs from the average of these groups: means and 95 % "
+            f"How each group of {name} differs from the average over all plots: means and 95 % "
             "intervals, with the number of plots in brackets."
         )
         figure = {"intervals": panels, "caption": caption}

@@ -27,7 +27,8 @@ def test_the_posterior_matches_brms(data):
         categories[name] = {label: code for code, label in enumerate(found)}
     y = X.pop("y")
     # The SD of a long-tailed scale needs many draws to settle.
-    model = BayesRegressor(terms="all", varying=["height"], categories=categories, draws=15_000)
+    model = BayesRegressor(terms="all", varying=["height"], categories=categories)
+    model.set_params(lkj=1, draws=15_000)
     posterior, *groups, _ = model.fit(X, y).details(list(X))
 
     def brms(effect):
@@ -133,7 +134,7 @@ def test_bad_draws_are_retried_and_then_refused(fault, monkeypatch):
     monkeypatch.setattr(sampler, "_run_chains", chains)
     failures, model = 1, make_model(varying=None)
     assert [one.converged for one in model.fit(*make_plots()).diagnostics_] == [False, True]
-    assert np.greater(calls[1], calls[0]).all()
+    assert np.greater(calls[1], calls[0]).tolist() == [True, fault != "divergence"]
     failures = 99
     with pytest.raises(ConvergenceError, match="did not converge in 4 attempts"):
         model.fit(*make_plots())
