@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Loaded on use, so that importing the package costs nothing.
 _HOMES = {
     "AutoRegressor": "ensembles.auto",
+    "BayesRegressor": "bayes.regressor",
     "BootstrapSelector": "selection.bootstrap",
     "EarthEngineError": "errors",
     "FrozenModel": "frozen.model",
