@@ -49,7 +49,7 @@ def chm(
             f"Read {counts['points']:,} points; dropped {counts['excluded']:,} marked as noise, "
             f"water or withheld, and {counts['isolated']:,} isolated."
         )
-    if moved:
+    if moved and any((moved.east_m, moved.north_m, moved.up_m)):
         basis = f" (from the {moved.open_share:.0%} that is open)" if moved.open_share else ""
         typer.echo(
             f"Offset removed from the surface{basis}: {moved.east_m:.2f} m east, "

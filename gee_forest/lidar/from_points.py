@@ -15,11 +15,11 @@ from gee_forest.errors import InputError, listing
 from gee_forest.grid import Grid, Tile
 from gee_forest.lidar.clouds import Cloud, common_crs
 from gee_forest.lidar.ground import CELL_MM, find_ground
-from gee_forest.lidar.heights import clean_points, square_layers
+from gee_forest.lidar.heights import classed_ground, clean_points, square_layers
 from gee_forest.lidar.outputs import CanopyHeight, Part, write_layers
 from gee_forest.lidar.repair import WORRYING_SHARE
 from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Square, Squares
-from gee_forest.lidar.tin import lowest_points
+from gee_forest.lidar.tin import Tin, lowest_points
 from gee_forest.lidar.units import map_unit_m
 from gee_forest.progress import track
 from gee_forest.tiles import run_parallel
@@ -31,6 +31,10 @@ SIDE_MM = 400 * MM
 LEAST_MARGIN_MM = 30 * MM
 # A grid of more pixels than this must be at least a hundredth covered by squares with points.
 LARGE_GRID = 10**8
+# The filter adds no ground where classed ground has no wider gap than this.
+CLASSED_GAP_MM = 10 * MM
+# So many isolated returns under the terrain, in all and on each hectare, may be the true ground.
+MANY_SUNKEN = 10
 
 
 @dataclass
@@ -85,6 +89,8 @@ def from_points(
     counts["points"] = sum(cloud.count for cloud in clouds)
     counts["excluded"] = counts["points"] - survey.kept
     _warn_of_sparse_points(counts, max_gap_m)
+    if survey.unclassified:
+        _warn_of_hidden_ground(counts, resolution_m)
     return CanopyHeight(files, grid, counts)
 
 
@@ -135,9 +141,13 @@ def _filter_ground(
     logger.warning("The ground in %s is found by cloth simulation. Check the terrain.", names)
 
     def work(square: Square) -> np.ndarray:
-        points = clean_points(squares, square, Counter())
+        points = clean_points(squares, square, [])
         ground = find_ground(lowest_points(points, squares.span, CELL_MM)).astype(np.int64)
         is_wanted = np.isin(ground[:, LABEL], list(survey.unclassified))
+        # Ground and vegetation are often delivered as separate files.
+        lowest = lowest_points(classed_ground(squares, square), squares.span, CELL_MM)
+        known = Tin(lowest, CLASSED_GAP_MM).raster(np.zeros(2), CELL_MM, squares.span // CELL_MM)
+        is_wanted &= np.isnan(known[ground[:, SOUTH] // CELL_MM, ground[:, EAST] // CELL_MM])
         ground = ground[is_wanted & squares.inside(square, ground)]
         ground[:, :UP] += squares.origin(square)
         return ground
@@ -153,8 +163,18 @@ def _warn_of_sparse_points(counts: Counter[str], max_gap_m: float) -> None:
             f"{counts['groundless']:,} cells have returns but no height, as they lie beyond the "
             f"ground returns or in a gap over {max_gap_m:g} m wide. Try --max-gap or --refilter."
         )
-    if counts["filled"] > 2 * WORRYING_SHARE * counts["cells"]:
+    if counts["returnless"] > 2 * WORRYING_SHARE * counts["cells"]:
         logger.warning(
-            f"{counts['filled'] / counts['cells']:.0%} of the cells had no return. With so few "
-            "points to a cell, heights come out low: choose a coarser --resolution."
+            f"{counts['returnless']:,} cells had no return. With so few points to a cell, the map "
+            "has holes and heights come out low: choose a coarser --resolution."
+        )
+
+
+def _warn_of_hidden_ground(counts: Counter[str], resolution_m: float) -> None:
+    hectares = (counts["cells"] + counts["returnless"] - counts["filled"]) * resolution_m**2 / 1e4
+    if counts["sunken"] > MANY_SUNKEN * max(hectares, 1):
+        logger.warning(
+            f"{counts['sunken']:,} of the points dropped as isolated lie well under the terrain. "
+            "Under a closed canopy they may be the true ground, and heights are then far too low. "
+            "Use a cloud with classed ground."
         )

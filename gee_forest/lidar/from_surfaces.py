@@ -133,7 +133,8 @@ def _sample(surface: Elevation, terrain: Elevation, grid: Grid) -> Sample:
     for row, col, *_ in random.permutation(split(grid.whole, PATCH)).tolist():
         tile = Tile(row, col, PATCH, PATCH)
         elevations = surface.read(top, tile)
-        rows, cols = np.nonzero(np.isfinite(elevations))
+        # Exactly 0 is the sea, or the fill around an image, and would pass for the floor.
+        rows, cols = np.nonzero(np.isfinite(elevations) & (elevations != 0))
         if len(rows) and np.isfinite(patch := terrain.read(bottom, tile.padded(margin))).any():
             places = rows + margin + side * len(patches), cols + margin
             half = (rows // BLOCK + cols // BLOCK) % 2

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from gee_forest.frozen.compiling import kernel
 from gee_forest.lidar.noise import is_noise, isolated_voxels
-from gee_forest.lidar.repair import fill_pinholes, repair
+from gee_forest.lidar.repair import FAR_BELOW_M, fill_pinholes, repair
 from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Points, Square, Squares
 from gee_forest.lidar.tin import Tin, lowest_points
 
@@ -17,36 +17,44 @@ from gee_forest.lidar.tin import Tin, lowest_points
 FINE_MM = 500
 
 
-def clean_points(squares: Squares, square: Square, counts: Counter[str]) -> Iterator[Points]:
-    """A square's points without the isolated ones, which are counted."""
+def clean_points(squares: Squares, square: Square, dropped: list[Points]) -> Iterator[Points]:
+    """A square's points without the isolated ones. Those not in its margin join `dropped`."""
     isolated = isolated_voxels(squares.read(square))
     for points in squares.read(square):
         if len(isolated):
             noise = is_noise(points, isolated)
-            counts["isolated"] += int(squares.inside(square, points[noise]).sum())
+            dropped.append(points[noise][squares.inside(square, points[noise])])
             points = points.compress(~noise, axis=0)
         yield points
+
+
+def classed_ground(squares: Squares, square: Square) -> Iterator[Points]:
+    return (points[points[:, LABEL] == GROUND] for points in squares.read(square))
 
 
 def square_layers(
     squares: Squares, filtered: Squares, square: Square, *, pixel: int, gap: int, limit_m: float
 ) -> tuple[dict[str, NDArray[np.float32]], Counter[str]]:
     """The layers in metres. `filtered` holds the ground that the filter found."""
-    classed = (points[points[:, LABEL] == GROUND] for points in squares.read(square))
-    tin = Tin(lowest_points(chain(classed, filtered.read(square)), squares.span, FINE_MM), gap)
+    ground = chain(classed_ground(squares, square), filtered.read(square))
+    tin = Tin(lowest_points(ground, squares.span, FINE_MM), gap)
     terrain = tin.raster(np.zeros(2), FINE_MM, squares.span // FINE_MM)
 
     # One more pixel all round gives the outermost ones their neighbours.
     corner, size = squares.corner(square), squares.side // pixel
     surface, heights = np.full((2, size + 2, size + 2), np.nan)
-    counts: Counter[str] = Counter()
-    for points in clean_points(squares, square, counts):
+    dropped = [np.empty((0, 4), np.int32)]
+    for points in clean_points(squares, square, dropped):
         _keep_highest(points, corner - pixel, pixel, terrain, surface, heights)
 
-    chm, repairs = repair(heights / MM, limit_m)
+    chm, counts = repair(heights / MM, limit_m)
     dtm, dsm = tin.raster(corner, pixel, size) / MM, fill_pinholes(surface / MM)
     counts["groundless"] = int((np.isfinite(surface) & np.isnan(heights))[1:-1, 1:-1].sum())
-    return {"chm": chm, "dtm": dtm.astype(np.float32), "dsm": dsm}, counts + repairs
+    counts["returnless"] = int((np.isfinite(dtm) & np.isnan(surface[1:-1, 1:-1])).sum())
+    noise = np.concatenate(dropped)
+    above = noise[:, UP] - terrain[noise[:, SOUTH] // FINE_MM, noise[:, EAST] // FINE_MM]
+    counts.update(isolated=len(noise), sunken=int((above < FAR_BELOW_M * MM).sum()))
+    return {"chm": chm, "dtm": dtm.astype(np.float32), "dsm": dsm}, counts
 
 
 @kernel

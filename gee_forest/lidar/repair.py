@@ -12,6 +12,8 @@ logger = logging.getLogger(__name__)
 MOST_NEIGHBOURS = 5
 # Measuring noise puts open ground a little below zero, but not this far.
 FAR_BELOW_M = -2.0
+# Further down it is a void or a blunder, and says nothing of the canopy.
+VOID_M = -10.0
 WORRYING_SHARE = 0.05
 
 
@@ -26,13 +28,15 @@ def fill_pinholes(values: NDArray) -> NDArray[np.float32]:
 
 def repair(heights: NDArray, limit_m: float) -> tuple[NDArray[np.float32], Counter[str]]:
     """Heights from 0 to the limit, without their rim of one cell, and counts of what was done."""
-    repaired = fill_pinholes(np.where(heights > limit_m, np.nan, heights.clip(0)))
+    is_wrong = (heights > limit_m) | (heights < VOID_M)
+    repaired = fill_pinholes(np.where(is_wrong, np.nan, heights.clip(0)))
     before, known = heights[1:-1, 1:-1], np.isfinite(repaired)
     cells = {
         "cells": known,
         "filled": known & np.isnan(before),
         "negative": before < 0,
         "far_below": before < FAR_BELOW_M,
+        "void": before < VOID_M,
         "too_tall": before > limit_m,
         "emptied": (before > limit_m) & ~known,
     }
@@ -47,9 +51,13 @@ def warn_of_repairs(counts: Counter[str], limit_m: float) -> None:
             f"{counts['emptied']:,}, in patches, are left empty. If trees grow that tall here, "
             "the map is too low: raise --max-height."
         )
+    if counts["void"]:
+        logger.warning(
+            f"{counts['void']:,} cells were more than {-VOID_M:g} m below the terrain, and are "
+            "treated as empty. Check the models for voids that are not marked as nodata."
+        )
     if counts["far_below"] > WORRYING_SHARE * counts["cells"]:
         logger.warning(
-            f"{counts['far_below'] / counts['cells']:.0%} of the surface is more than "
-            f"{-FAR_BELOW_M:g} m below the terrain and became 0. Check that the two share a "
-            "vertical datum and a unit."
+            f"{counts['far_below']:,} cells are more than {-FAR_BELOW_M:g} m below the terrain. "
+            "Check that surface and terrain are not swapped, and share a vertical datum and a unit."
         )

@@ -23,7 +23,7 @@ def tree_amounts(trees: Trees, options: Options, folder: Path, notes: list[str])
     unit = str(options.unit)
     if options.values:
         require_unit(trees.table, options.values, unit, AMOUNT_UNITS)
-        if unit_in_name(options.values, ("ha", "mu", "m2")):
+        if unit_in_name(trees.table.find(options.values), ("ha", "mu", "m2")):
             raise InputError(f"'{options.values}' is per area. Set `values` to each tree's own.")
         problem = "is no volume or biomass. Correct or delete the row."
         refuse(trees.table, options.values, trees.counted & ~(trees.values >= 0), problem)

@@ -55,9 +55,8 @@ def nested_notes(trees: Visits, counted: Mask, factors: Floats, options: Options
 
 
 def _column(visits: Visits, key: str, name: str, needed: Mask) -> Floats:
-    if key != "expansion":
-        units = ("m2", "ha", "mu", "m", "cm", "ft")
-        require_unit(visits.table, name, key.partition("_")[2], units)
+    unit = "ha" if key == "expansion" else key.partition("_")[2]
+    require_unit(visits.table, name, unit, ("m2", "ha", "mu", "m", "cm", "ft"))
     area = _square_metres(key, visits.table.numbers(name))
     refuse(visits.table, name, needed & np.isnan(area), _PROBLEM)
     return area

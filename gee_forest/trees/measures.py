@@ -1,5 +1,6 @@
 """The trees of a tree list: their species and size, and which of them count."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from gee_forest.plots.layout import is_summary_label
 from gee_forest.plots.table import Table
 from gee_forest.trees.columns import Floats, Mask, refuse, require_unit, texts, unit_in_name
 from gee_forest.trees.options import DIAMETER_UNITS, HEIGHT_UNITS, Options
+from gee_forest.trees.tables import NAMES, bare_name
 from gee_forest.trees.visits import Visits
 
 # No tree is larger.
@@ -20,6 +22,7 @@ MAX_DIAMETER_CM, MAX_HEIGHT_M = 1500, 130
 # A median beyond these suggests another unit. Slenderness is metres of height per cm of diameter.
 USUAL_DIAMETER_CM, USUAL_SLENDERNESS = (1.5, 100), (0.2, 4)
 RARE_DIAMETER_CM = 200
+_GIRTH = re.compile(r"girth|circumference|gbh|胸围", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +50,11 @@ def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str])
     values = table.numbers(options.values) if options.values else np.full(len(table), np.nan)
     stems = table.numbers(options.count) if options.count else np.ones(len(table))
 
-    is_blank = pd.Series(species).isin(list(filter(is_missing, set(species)))).to_numpy()
+    is_nameless = pd.Series(species).isin(list(filter(is_missing, set(species)))).to_numpy()
     numbers = [diameter, height, values, *([stems] if options.count else [])]
-    is_blank = is_blank & (np.nan_to_num(numbers) == 0).all(axis=0)
+    is_blank = is_nameless & (np.nan_to_num(numbers) == 0).all(axis=0)
+    if not options.diameter:
+        is_blank &= ~_shows_a_diameter(table)
     # Beside other rows of its plot, a blank one is a tree that lacks its measurements.
     counted = ~(is_blank & (np.bincount(visits.of_row)[visits.of_row] == 1)) & (stems != 0)
     counted &= wanted
@@ -66,12 +71,24 @@ def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str])
         refuse(table, options.height, wrong, "is no tree's height. Correct it, or set height_unit.")
     if options.count:
         refuse(table, options.count, counted & ~(stems > 0), "is no number of trees. Correct it.")
+    if options.species and (nameless := np.flatnonzero(counted & is_nameless).tolist()):
+        lines = listing(table.lines[row] for row in nameless)
+        notes.append(f"Rows without a species count as trees: {table.line_word} {lines}.")
     rare = np.flatnonzero(counted & (diameter > RARE_DIAMETER_CM)).tolist()
     if huge := listing(map(table.place, rare)):
         notes.append(f"Check the diameters over {RARE_DIAMETER_CM} cm, which were used: {huge}.")
     # Crews write 0 for a height that they did not measure.
     height[height == 0] = np.nan
     return Trees(table, species, diameter, height, values, stems, counted)
+
+
+def _shows_a_diameter(table: Table) -> Mask:
+    """Tells a lone tree that lacks its value from an empty plot, where no key names diameters."""
+    shows = np.zeros(len(table), bool)
+    for name in table.columns:
+        if bare_name(name) in NAMES["diameter"]:
+            shows |= pd.Series(texts(table, name)).str.match(r"[0.,]*[1-9]").to_numpy(bool)
+    return shows
 
 
 def _species(table: Table, column: str | None) -> NDArray[np.object_]:
@@ -123,6 +140,8 @@ def _kept(table: Table, column: str, labels: tuple[str, ...], rows: Mask, notes:
 def _check_diameters(
     table: Table, column: str, diameter: Floats, rows: Mask, options: Options
 ) -> None:
+    if _GIRTH.search(column):
+        raise InputError(f"'{column}' is a girth by its name. Divide it by pi, and rename it.")
     refuse(table, column, rows & ~(diameter > 0), "gives no diameter. Correct or delete the row.")
     low, high = USUAL_DIAMETER_CM
     if rows.any() and not options.diameter_unit:

@@ -60,8 +60,8 @@ def _roles(table: Table, options: Options) -> dict[str, str]:
     """The columns with a usual name, or with the name that they have in the tree list."""
     roles, own = {}, options.model_dump(include={"species", "diameter", "height"})
     for role, usual in NAMES.items():
-        known = {*usual, _bare(own.get(role) or role)}
-        matches = [name for name in table.columns if _bare(name) in known]
+        known = {*usual, bare_name(own.get(role) or role)}
+        matches = [name for name in table.columns if bare_name(name) in known]
         if len(matches) > 1:
             raise InputError(f"{table.path.name} has {listing(matches)} for the {role}. Keep one.")
         if matches:
@@ -78,7 +78,7 @@ def _roles(table: Table, options: Options) -> dict[str, str]:
     return roles
 
 
-def _bare(name: str) -> str:
+def bare_name(name: str) -> str:
     return _UNIT.sub("", name_key(name))
 
 
@@ -140,6 +140,10 @@ def _lookup(table: Table, entries: pd.DataFrame, options: Options) -> Lookup:
             f"is a second value for the same species and {' and '.join(sizes)}. Keep one, or "
             "name the column that tells them apart species or height.",
         )
+    for _, zero in entries[entries["value"] == 0].iterrows():
+        if entries["value"][(entries[sizes] <= zero[sizes]).all(axis=1)].any():
+            problem = "gives no volume or biomass, though a smaller tree has some. Leave it empty."
+            raise table.fault(zero["column"])(zero["row"], problem)
     entries = entries.sort_values(sizes)
     return Lookup(
         table.path.name,

@@ -242,3 +242,26 @@ def test_a_missing_extra_names_the_install_command(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "CSF", None)
     with pytest.raises(gf.InputError, match=r"pip install .gee-forest\[lidar\]"):
         run(scan(10))
+
+
+def test_ground_in_a_file_of_its_own_is_not_added_to(tmp_path):
+    ground = scan(top=0, density=1)
+    shrubs = scan(terrain=lambda x, y: hills(x, y) + 0.2, seed=1)
+    write_cloud(tmp_path / "ground.las", ground)
+    write_cloud(tmp_path / "rest.las", unclassified(shrubs))
+    dtm, x, y = read(gf.chm(tmp_path, tmp_path / "chm.tif").files["dtm"])
+    assert np.abs(dtm - hills(x, y))[3:-3, 3:-3].max() < 0.05
+
+
+@pytest.mark.parametrize(("resolution_m", "is_too_fine"), [(0.2, True), (0.7, True), (2, False)])
+def test_pixels_too_fine_for_the_points_bring_a_note(resolution_m, is_too_fine, run, caplog):
+    run(scan(40, density=2), resolution_m=resolution_m)
+    assert ("coarser --resolution" in caplog.text) == is_too_fine
+
+
+@pytest.mark.parametrize(("every", "is_hidden"), [(500, True), (10, False)])
+def test_ground_lost_as_noise_under_a_closed_canopy_brings_a_note(every, is_hidden, run, caplog):
+    points = scan(top=0)
+    points[np.arange(len(points)) % every > 0, 2] += 25
+    run(unclassified(points))
+    assert ("may be the true ground" in caplog.text) == is_hidden

@@ -145,3 +145,14 @@ def test_bad_requests_name_their_remedy(tmp_path):
     ]:
         with pytest.raises(gf.InputError, match=message):
             gf.chm(**files | change)
+
+
+def test_a_fill_of_zeros_is_neither_bare_ground_nor_the_floor(tmp_path, caplog):
+    files = models(tmp_path, (3, 0, 1))
+    with rasterio.open(files["inputs"], "r+") as surface:
+        surface.write(surface.read() * (np.arange(200) >= 60))
+    result = gf.chm(**files)
+    assert parts(result.offset) == pytest.approx((3, 0, 1), abs=0.1)
+    chm, x, _ = read(result.files["chm"])
+    assert np.isnan(chm[x < 55]).all() and np.isfinite(chm[x > 60]).mean() > 0.95
+    assert "voids" in caplog.text

@@ -84,3 +84,15 @@ def test_a_full_table_agrees_with_scipy(method, seed):
 def test_faults_are_named(look_up, rows, text, keys, message):
     with pytest.raises(gf.InputError, match=message):
         look_up(rows, text, **keys)
+
+
+@pytest.mark.parametrize(
+    "text", ["dbh,Pine,Oak\n10,0.1,0.1\n20,0.3,0.2\n30,0,0.5\n", TWO_WAY.replace(",,", ",0,")]
+)
+def test_a_zero_that_pads_a_table_is_no_volume(look_up, text):
+    with pytest.raises(gf.InputError, match=r"line 4: '0'.*Leave it empty"):
+        look_up("1,Pine,25,15\n", text)
+
+
+def test_a_table_may_start_at_zero(look_up):
+    assert look_up("1,Pine,15,15\n", "dbh,volume\n5,0\n10,0\n20,0.3\n") == [pytest.approx(0.15)]

@@ -229,3 +229,41 @@ def test_the_command_writes_over_nothing_unasked(add_up):
 def test_a_list_in_which_no_tree_counts(add_up):
     result = add_up("A,oak,4,4\nB,,,\n", **CONE, min_diameter_cm=5)
     assert list(result["volume_m3_ha"]) == [0, 0]
+
+
+def test_a_lone_tree_without_its_value_is_no_empty_plot(add_up):
+    keys = {"species": None, "diameter": None, "height": None, "values": "v", "unit": "m3"}
+    header = "plot,DBH (cm),v\n"
+    assert list(add_up("1,20,0.2\n2,0,\n3,,\n", header, **keys)["volume_m3_ha"]) == [5, 0, 0]
+    with pytest.raises(gf.InputError, match=r"line 3.*no volume"):
+        add_up("1,20,0.2\n2,60,\n", header, **keys)
+
+
+@pytest.mark.parametrize(
+    ("key", "column", "others", "message"),
+    [
+        ("expansion", "trees_per_acre", {"area_m2": None}, "in acre"),
+        ("expansion", "株/亩", {"area_m2": None}, "in mu"),
+        ("area_ha", "Area (acres)", {"area_m2": None}, "in acre"),
+        ("values", "vol_ft3", {"unit": "dm3"}, "in ft3"),
+        ("values", "Biomass (lbs)", {"unit": "kg"}, "in lb"),
+        ("values", "AGB (t ha-1)", {"unit": "t"}, "per area"),
+        ("diameter", "GBH (cm)", {}, "girth"),
+    ],
+)
+def test_a_name_that_shows_another_measure_is_refused(add_up, key, column, others, message):
+    with pytest.raises(gf.InputError, match=message):
+        add_up("1,Oak,20,15,30\n", f"plot,species,dbh,h,{column}\n", **{key: column}, **others)
+
+
+def test_units_may_be_spelled_out(add_up):
+    keys = {"diameter": "DBH (inches)", "height": "Height (Feet)"}
+    plot = add_up("1,Oak,10,50\n", "plot,species,DBH (inches),Height (Feet)\n", **keys).iloc[0]
+    assert plot["basal_area_m2_ha"] == pytest.approx(25 * math.pi * 0.127**2)
+    assert plot["mean_height_m"] == pytest.approx(15.24)
+
+
+def test_rows_without_a_species_are_named_as_they_may_be_subtotals(add_up, caplog):
+    keys = {"diameter": None, "height": None, "values": "v", "unit": "m3"}
+    add_up("1,Oak,0.2\n1,Oak,0.3\n1,,0.5\n2,,\n", "plot,species,v\n", **keys)
+    assert "Rows without a species count as trees: line 4." in caplog.text
