@@ -71,7 +71,7 @@ def plot_table(
 
     keys = {} if visits.id else {"plot": visits.keys["id"].reindex(order)}
     if visits.date and not (listed and listed.date):
-        keys[visits.date] = visits.keys["date"].reindex(order)
+        keys[visits.date] = _dates(visits, order, notes)
     if (empty := np.flatnonzero(totals[STEMS] == 0)).size:
         names = map((listed or visits).name, rows[empty].tolist())
         notes.append(f"Plots without trees, which count as zero: {listing(names, 20)}.")
@@ -79,6 +79,19 @@ def plot_table(
         notes.append(f"{plots.path.name}'s own {listing(replaced)} gave way to computed values.")
     computed = keys | {name: totals[name] for name in options.results}
     return replace(_with_columns(plots, computed), notes=tuple(notes))
+
+
+def _dates(visits: Visits, order: Rows, notes: list[str]) -> pd.Series:
+    """A plot without trees takes the survey's middle date, as imagery needs one for each plot."""
+    dates = sorted(filter(None, visits.keys["date"]))
+    years = {date[:4] for date in dates}
+    if len(years) > 1 and (order < 0).any():
+        notes.append(
+            "The plots without trees have no date, as the others are of several years. Give the "
+            "plot file a row and a date for each visit."
+        )
+    middle = dates[len(dates) // 2] if len(years) == 1 else ""
+    return visits.keys["date"].reindex(order, fill_value=middle)
 
 
 def _totals(

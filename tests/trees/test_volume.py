@@ -267,3 +267,12 @@ def test_rows_without_a_species_are_named_as_they_may_be_subtotals(add_up, caplo
     keys = {"diameter": None, "height": None, "values": "v", "unit": "m3"}
     add_up("1,Oak,0.2\n1,Oak,0.3\n1,,0.5\n2,,\n", "plot,species,v\n", **keys)
     assert "Rows without a species count as trees: line 4." in caplog.text
+
+
+@pytest.mark.parametrize(("second", "taken"), [("2020-08-09", "2020-08-09"), ("2021-08-09", "")])
+def test_a_plot_without_trees_takes_a_date_of_the_survey(add_up, caplog, second, taken):
+    rows = f"1,Oak,20,15,2020-06-01\n2,Oak,20,15,{second}\n"
+    files = {"plots.csv": "plot\n1\n2\n3\n"}
+    plots = add_up(rows, "plot,species,dbh,h,day\n", files, plots="plots.csv", date="day")
+    assert list(plots["day"]) == ["2020-06-01", second, taken]
+    assert ("have no date" in caplog.text) == (not taken)
