@@ -14,7 +14,7 @@ from pyproj import CRS
 from gee_forest.errors import InputError, listing
 from gee_forest.grid import Grid, Tile
 from gee_forest.lidar.clouds import Cloud, common_crs
-from gee_forest.lidar.ground import CELL_MM, find_ground
+from gee_forest.lidar.ground import CELL_MM, find_ground, on_one_surface
 from gee_forest.lidar.heights import classed_ground, clean_points, square_layers
 from gee_forest.lidar.outputs import CanopyHeight, Part, write_layers
 from gee_forest.lidar.repair import WORRYING_SHARE
@@ -71,7 +71,13 @@ def from_points(
         def work(job: tuple[Square, Tile, Tile]) -> Part:
             square, whole, part = job
             layers, counts = square_layers(
-                squares, filtered, square, pixel=pixel, gap=gap, limit_m=max_height_m
+                squares,
+                filtered,
+                square,
+                pixel=pixel,
+                gap=gap,
+                limit_m=max_height_m,
+                is_filtered=bool(survey.unclassified),
             )
             place = Tile(part.row - extent.row, part.col - extent.col, *part.shape)
             return place, {name: one[part.within(whole)] for name, one in layers.items()}, counts
@@ -141,7 +147,9 @@ def _filter_ground(
     logger.warning("The ground in %s is found by cloth simulation. Check the terrain.", names)
 
     def work(square: Square) -> np.ndarray:
-        points = clean_points(squares, square, [])
+        isolated = [np.empty((0, 4), np.int32)]
+        clean = lowest_points(clean_points(squares, square, isolated), squares.span, CELL_MM)
+        points = [clean, on_one_surface(np.unique(np.concatenate(isolated), axis=0))]
         ground = find_ground(lowest_points(points, squares.span, CELL_MM)).astype(np.int64)
         is_wanted = np.isin(ground[:, LABEL], list(survey.unclassified))
         # Ground and vegetation are often delivered as separate files.
@@ -172,7 +180,12 @@ def _warn_of_sparse_points(counts: Counter[str], max_gap_m: float) -> None:
 
 def _warn_of_hidden_ground(counts: Counter[str], resolution_m: float) -> None:
     hectares = (counts["cells"] + counts["returnless"] - counts["filled"]) * resolution_m**2 / 1e4
-    if counts["sunken"] > MANY_SUNKEN * max(hectares, 1):
+    if counts["doubtful"]:
+        logger.warning(
+            f"{counts['doubtful']:,} cells are left empty, as the canopy lets too few pulses "
+            "through for the filter to find the true ground. Use a cloud with classed ground."
+        )
+    elif counts["sunken"] > MANY_SUNKEN * max(hectares, 1):
         logger.warning(
             f"{counts['sunken']:,} of the points dropped as isolated lie well under the terrain. "
             "Under a closed canopy they may be the true ground, and heights are then far too low. "

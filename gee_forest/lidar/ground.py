@@ -29,6 +29,8 @@ NEIGHBOURS = 8
 REACH_M, SMOOTH_M = 3.0, 0.25
 # A return this far below the ground around it is a stray reflection.
 PIT_M = 1.0
+# Ground returns many metres apart lie this close to the plane of their neighbours.
+ROUGH_M = 2.0
 STDOUT = 1
 
 _one_at_a_time = threading.Lock()
@@ -54,6 +56,17 @@ def find_ground(lowest: Points) -> Points:
         pits = ground[_is_pit(xyz[ground])]
         usable, ground = np.setdiff1d(usable, pits), np.setdiff1d(ground, pits)
     return lowest[ground]
+
+
+def on_one_surface(isolated: Points) -> Points:
+    """Those that continue each other, as the few ground returns under a canopy do."""
+    if len(isolated) <= NEIGHBOURS:
+        return isolated[:0]
+    xyz = isolated[:, :3] / MM
+    nearest = _tree(xyz).query(xyz[:, :2], NEIGHBOURS + 1)[1][:, 1:]
+    fits = np.abs(_above_plane(xyz, xyz[nearest])) < ROUGH_M
+    # A stray return fits by chance now and then, but its neighbours do not.
+    return isolated[fits & (fits[nearest].mean(axis=1) >= 0.5)]
 
 
 def _trend(known: NDArray, wanted: NDArray, cell_m: float) -> NDArray:

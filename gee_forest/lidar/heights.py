@@ -6,8 +6,10 @@ from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial import KDTree
 
 from gee_forest.frozen.compiling import kernel
+from gee_forest.lidar.ground import on_one_surface
 from gee_forest.lidar.noise import is_noise, isolated_voxels
 from gee_forest.lidar.repair import FAR_BELOW_M, fill_pinholes, repair
 from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Points, Square, Squares
@@ -15,15 +17,17 @@ from gee_forest.lidar.tin import Tin, lowest_points
 
 # Ground is thinned to this spacing, and the terrain under a point is read from cells this wide.
 FINE_MM = 500
+# Terrain this near to ground returns that lie far under it is not to be trusted.
+DOUBT_MM = 25 * MM
 
 
 def clean_points(squares: Squares, square: Square, dropped: list[Points]) -> Iterator[Points]:
-    """A square's points without the isolated ones. Those not in its margin join `dropped`."""
+    """A square's points without the isolated ones, which join `dropped`."""
     isolated = isolated_voxels(squares.read(square))
     for points in squares.read(square):
         if len(isolated):
             noise = is_noise(points, isolated)
-            dropped.append(points[noise][squares.inside(square, points[noise])])
+            dropped.append(points[noise])
             points = points.compress(~noise, axis=0)
         yield points
 
@@ -33,7 +37,14 @@ def classed_ground(squares: Squares, square: Square) -> Iterator[Points]:
 
 
 def square_layers(
-    squares: Squares, filtered: Squares, square: Square, *, pixel: int, gap: int, limit_m: float
+    squares: Squares,
+    filtered: Squares,
+    square: Square,
+    *,
+    pixel: int,
+    gap: int,
+    limit_m: float,
+    is_filtered: bool,
 ) -> tuple[dict[str, NDArray[np.float32]], Counter[str]]:
     """The layers in metres. `filtered` holds the ground that the filter found."""
     ground = chain(classed_ground(squares, square), filtered.read(square))
@@ -51,10 +62,23 @@ def square_layers(
     dtm, dsm = tin.raster(corner, pixel, size) / MM, fill_pinholes(surface / MM)
     counts["groundless"] = int((np.isfinite(surface) & np.isnan(heights))[1:-1, 1:-1].sum())
     counts["returnless"] = int((np.isfinite(dtm) & np.isnan(surface[1:-1, 1:-1])).sum())
-    noise = np.concatenate(dropped)
+    noise = np.unique(np.concatenate(dropped), axis=0)
+    counts["isolated"] = int(sum(squares.inside(square, points).sum() for points in dropped))
     above = noise[:, UP] - terrain[noise[:, SOUTH] // FINE_MM, noise[:, EAST] // FINE_MM]
-    counts.update(isolated=len(noise), sunken=int((above < FAR_BELOW_M * MM).sum()))
+    sunken = noise[above < FAR_BELOW_M * MM]
+    counts["sunken"] = int(squares.inside(square, sunken).sum())
+    if is_filtered and len(hidden := on_one_surface(sunken)):
+        is_doubtful = _near(hidden, corner, pixel, size) & np.isfinite(dtm)
+        chm[is_doubtful] = dtm[is_doubtful] = np.nan
+        counts["doubtful"] = int(is_doubtful.sum())
     return {"chm": chm, "dtm": dtm.astype(np.float32), "dsm": dsm}, counts
+
+
+def _near(hidden: Points, corner: NDArray, pixel: int, size: int) -> NDArray[np.bool_]:
+    """The pixels around true ground that the filter missed, where it took canopy for ground."""
+    centres = (np.indices((size, size))[::-1].transpose(1, 2, 0) + 0.5) * pixel + corner[:UP]
+    distances = KDTree(hidden[:, :UP]).query(centres, distance_upper_bound=DOUBT_MM)[0]
+    return np.isfinite(distances)
 
 
 @kernel

@@ -259,9 +259,12 @@ def test_pixels_too_fine_for_the_points_bring_a_note(resolution_m, is_too_fine, 
     assert ("coarser --resolution" in caplog.text) == is_too_fine
 
 
-@pytest.mark.parametrize(("every", "is_hidden"), [(500, True), (10, False)])
-def test_ground_lost_as_noise_under_a_closed_canopy_brings_a_note(every, is_hidden, run, caplog):
+@pytest.mark.parametrize(("every", "least_mapped"), [(500, 0), (250, 0.7), (10, 0.95)])
+def test_a_closed_canopy_is_never_taken_for_the_ground(every, least_mapped, run, caplog):
     points = scan(top=0)
-    points[np.arange(len(points)) % every > 0, 2] += 25
-    run(unclassified(points))
-    assert ("may be the true ground" in caplog.text) == is_hidden
+    is_canopy = np.arange(len(points)) % every > 0
+    points[is_canopy, 2] += 25 - np.random.default_rng(1).exponential(2, is_canopy.sum())
+    dtm, x, y = read(run(unclassified(points)).files["dtm"])
+    assert np.isfinite(dtm).mean() >= least_mapped
+    assert (np.abs(dtm - hills(x, y)) > 3).mean() < 0.01
+    assert ("left empty" in caplog.text) == (not least_mapped)
