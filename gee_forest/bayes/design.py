@@ -113,6 +113,12 @@ class Design:
             "place": np.vstack(places),
         }
 
+    def is_needed(self, table: np.ndarray) -> np.ndarray:
+        """Whether a term or a factor is constant without each plot, and would be left out."""
+        used = table[:, [*self.terms, *(factor.column for factor in self.factors)]]
+        differs = used != np.median(used, axis=0)
+        return differs[:, differs.sum(axis=0) == 1].any(axis=1)
+
     def without(self, plot: np.ndarray) -> "Design":
         """The same coefficients, with one plot fewer in the groups of this row of the table."""
         factors = (

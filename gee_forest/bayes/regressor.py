@@ -32,8 +32,8 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
     Parameters
     ----------
     terms : names of the population-level terms, or "stepwise", or "all".
-    varying : names of the terms whose slopes vary by group, or "stepwise", or "all". They are
-        population-level terms too. By default "stepwise" if `terms` is, and else none.
+    varying : names of the terms whose slopes vary by group, or "stepwise", or "all" of `terms`.
+        They are population-level terms too. By default "stepwise" if `terms` is, and else none.
     factors : names of the columns that hold the groups' codes; by default those of `categories`.
     max_varying : the most slopes that stepwise regression lets vary by one factor.
     min_plots : a group with fewer plots is predicted like one that was never seen.
@@ -46,6 +46,7 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
     Attributes
     ----------
     terms_, factors_ : the population-level terms, and the varying terms of each factor.
+    omitted_ : the named terms and the factors that were constant or missing.
     draws_ : the posterior, standardised and in the order of `design_`.
     diagnostics_ : of each attempt to sample; the last is the one that converged.
     left_out_ : only in a copy from `leave_each_out`, the row that it lacks.
@@ -102,6 +103,7 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
         self.factors_ = {
             names[one.column]: [names[at] for at in one.terms] for one in design.factors
         }
+        self.omitted_ = [one for one in formula.named if one not in (*self.terms_, *self.factors_)]
         covariance = np.atleast_2d(np.cov(self.draws_.coefficients.T))
         self._summarise(self.draws_.mean, covariance, np.mean(self.draws_.sigma**2))
         return self
@@ -124,7 +126,8 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         fit = self.design_, self.draws_, feature_names
         groups = tables.group_effects(*fit, self.categories or {}, self.min_plots)
-        return [tables.posterior(*fit), *groups, tables.diagnostics(self.diagnostics_)]
+        posterior = tables.posterior(*fit, self.omitted_)
+        return [posterior, *groups, tables.diagnostics(self.diagnostics_)]
 
     def adopt_features(
         self, names: Sequence[str], categories: Mapping[str, Mapping[str, int]]
@@ -153,8 +156,9 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
     def leave_each_out(self, X: ArrayLike, y: ArrayLike) -> Iterator[tuple[int, Self]]:
         """For the plots that it was fitted on: a row, and the model without it, with no refit.
 
-        Plots whose importance weights are unreliable are skipped, and need a real refit. A copy
-        only predicts, and gives the left-out plot's standard deviation everywhere.
+        Plots whose importance weights are unreliable, or without which the model has other terms,
+        are skipped, and need a real refit. A copy only predicts, and gives the left-out plot's
+        standard deviation everywhere.
         """
         check_is_fitted(self)
         table, target = validate_data(self, X, y, dtype=float, y_numeric=True, reset=False)
@@ -167,7 +171,8 @@ class BayesRegressor(RegressorMixin, BaseEstimator):
             design.matrix(table, self.min_plots + 1),
         )
         certain = np.zeros((len(self.draws_.mean),) * 2)
-        for row in np.flatnonzero(found.pareto_k <= MOST_PARETO_K).tolist():
+        is_reliable = (found.pareto_k <= MOST_PARETO_K) & ~design.is_needed(table)
+        for row in np.flatnonzero(is_reliable).tolist():
             without = copy(self)
             without.design_, without.left_out_ = design.without(table[row]), row
             without._summarise(found.coefficients[row], certain, found.variance[row])

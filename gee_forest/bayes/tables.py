@@ -32,7 +32,9 @@ def parameters(design: Design, draws: Draws, names: Sequence[str]) -> dict[str, 
     return dict(found) | {"residual SD": draws.sigma * design.target.scale}
 
 
-def posterior(design: Design, draws: Draws, names: Sequence[str]) -> dict[str, Any]:
+def posterior(
+    design: Design, draws: Draws, names: Sequence[str], omitted: Sequence[str]
+) -> dict[str, Any]:
     rows = []
     for name, values in parameters(design, draws, names).items():
         rhat, bulk, _ = mixing(values)
@@ -43,8 +45,10 @@ def posterior(design: Design, draws: Draws, names: Sequence[str]) -> dict[str, A
         if design.terms
         else "The model has no terms, only intercepts."
     )
+    if omitted:
+        note += f" Left out as constant, not selected or in another set: {listing(omitted, 30)}."
     if not design.factors:
-        note += " No factor has two or more groups, so this is a plain linear regression."
+        note += " The model has no factor, so it is a plain linear regression."
     note += " If the terms were chosen on these plots, their intervals are too narrow."
     return table("Posterior", ["parameter", *SUMMARY, "R-hat", "effective draws"], rows, note)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -31,6 +32,17 @@ class Formula:
             for name in () if isinstance(choice, str) else choice:
                 if name in (*self.factors, *self.coded):
                     raise InputError(f"'{name}' is categorical, so it cannot be in {key}.")
+        if self.varying and self.varying != STEPWISE and not self.factors:
+            raise InputError(
+                f"varying is {self.varying!r}, but there is no factor for slopes to vary by. Add "
+                "a categorical feature, list class codes under `categories`, or remove varying."
+            )
+
+    @property
+    def named(self) -> list[str]:
+        """The features that were asked for by name."""
+        lists = [one for one in (self.terms, self.varying) if not isinstance(one, str)]
+        return list(dict.fromkeys(chain(*lists, self.factors)))
 
     def columns(
         self, table: np.ndarray, y: np.ndarray, names: Sequence[str]
@@ -53,7 +65,7 @@ class Formula:
             varying = {at: varying_terms(table, y, amounts, table[:, at], most) for at in factors}
             slopes = [at for own in varying.values() for at in own]
         else:
-            slopes = given(self.varying)
+            slopes = terms if self.varying == ALL else given(self.varying)
             varying = dict.fromkeys(factors, slopes)
         # Without a term of its own, a varying slope would have to average 0.
         return list(dict.fromkeys([*terms, *slopes])), varying

@@ -114,6 +114,48 @@ def test_a_plot_that_sways_the_scales_is_left_for_a_refit():
     assert 7 not in rows and len(rows) > 15
 
 
+@pytest.mark.parametrize("key", ["terms", "factors"])
+def test_the_only_plot_that_differs_in_a_feature_is_left_for_a_refit(key):
+    X, y = make_plots(20)
+    X["burnt"] = np.arange(20.0) == 7
+    given = {"terms": ["height"], "factors": []}
+    model = BayesRegressor(**given | {key: [*given[key], "burnt"]}).fit(X, y)
+    rows = [row for row, _ in model.leave_each_out(X, y)]
+    assert 7 not in rows and len(rows) > 15
+
+
+def test_all_varying_slopes_are_those_of_the_terms():
+    X, y = make_plots()
+    formula = Formula(["red", "height"], "all", ["type"], ["aspect"], 2)
+    assert formula.columns(X.to_numpy(), y, list(X)) == ([3, 0], {2: [3, 0]})
+
+
+def test_the_report_names_constant_terms_and_factors(fitted):
+    X, y = make_plots()
+    model = make_model(varying=None, terms=["height", "red"]).fit(X.assign(red=1, aspect=2), y)
+    assert "in another set: red, aspect." in model.details(list(X))[0]["note"]
+    assert "Left out" not in fitted.details(list(X))[0]["note"]
+
+
+def test_predictions_match_those_from_the_covariance_between_plots(fitted):
+    """The same model as a Gaussian process, which needs no coefficients."""
+    X, y = make_plots()
+    new = make_plots(8, seed=1)[0].assign(type=[10, 20, 30, 50, 40, 99, 10, 20])
+    plots = pd.concat([X, new.replace({"type": {40: 99}})])  # Yew has too few plots.
+    z = np.c_[np.ones(58), ((plots - X.mean()) / X.std())[["height", "red"]]]
+    means, variances = [], []
+    for sigma, roots in zip(fitted.draws_.sigma, fitted.draws_.roots, strict=True):
+        shared = 2.5**2 * z @ z.T + sigma**2 * np.eye(58)
+        for codes, root in zip(plots[list(fitted.factors_)].to_numpy().T, roots, strict=True):
+            shared += (codes[:, None] == codes) * (z[:, :2] @ root @ root.T @ z[:, :2].T)
+        weights = np.linalg.solve(shared[:50, :50], shared[:50, 50:])
+        means.append(y.mean() + (y - y.mean()) @ weights)
+        variances.append(np.diag(shared[50:, 50:] - shared[50:, :50] @ weights) * y.var(ddof=1))
+    mean, sd = fitted.predict(new, return_std=True)
+    assert mean == pytest.approx(np.mean(means, axis=0), abs=1e-3)
+    assert sd == pytest.approx(np.sqrt(np.mean(variances, axis=0) + np.var(means, axis=0)), 0.04)
+
+
 def test_a_seed_fixes_the_draws(fitted):
     again = clone(fitted).fit(*make_plots())
     assert np.array_equal(again.draws_.coefficients, fitted.draws_.coefficients)
@@ -162,6 +204,8 @@ def test_the_second_pass_finds_a_slope_that_cancels_over_all_plots():
         ({"terms": "height"}, "terms must be a list of feature names or"),
         ({"factors": "type"}, "factors must be a list"),
         ({"varying": ["aspect"]}, "'aspect' is categorical"),
+        ({"factors": []}, "no factor for slopes to vary by"),
+        ({"factors": None, "categories": None, "varying": "all"}, "no factor for slopes"),
         ({"lkj": 0}, "lkj must be a number above 0"),
         ({"draws": 10}, "draws must be 100 or more"),
         ({"min_plots": 0}, "min_plots must be a whole number"),
