@@ -96,7 +96,8 @@ def main() -> None:
             print(f"tile size {tile_size}: {seconds:.1f} s, peak {megabytes:.0f} MB")
     if len(digests) > 1:
         sys.exit("The maps differ.")
-    print("Every pixel is the same.")
+    if len(options.tile_sizes) > 1:
+        print("Every pixel is the same.")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,8 @@ from gee_forest import __version__
 from gee_forest.cli import chm, predict, start, steps, volume
 from gee_forest.errors import GeeForestError, InputError
 
+WRONG_INPUT = (InputError, FileExistsError, IsADirectoryError, NotADirectoryError, PermissionError)
+
 app = typer.Typer(
     help="Forest maps with honest accuracy, from field plots and satellite imagery.",
     epilog="Add --debug to any command to see the traceback of an error.",
@@ -52,4 +54,4 @@ def main(arguments: list[str] | None = None) -> None:
             typer.echo(f"Error: {error}", err=True)
         else:
             typer.echo(f"Unexpected error: {error!r}. Add --debug to see where.", err=True)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        sys.exit(2 if isinstance(error, WRONG_INPUT) else 1)
