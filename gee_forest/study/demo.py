@@ -24,6 +24,7 @@ from gee_forest.study.synthetic import GRID, SyntheticForest, synthetic_forest
 PLOTS = 200
 TRUTH = "synthetic_true_volume.tif"
 STUDY = """\
+version = 1
 title = "Synthetic mountain forest"
 note = "Synthetic data: the plots, imagery and terrain are computer-made and show no real place."
 

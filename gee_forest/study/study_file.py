@@ -10,6 +10,7 @@ from gee_forest.errors import InputError
 from gee_forest.plots.encodings import detect_encoding
 from gee_forest.study.settings import Settings
 
+VERSION = 1
 MAX_BYTES = 1 << 20
 
 
@@ -26,6 +27,9 @@ def read_settings(path: Path) -> Settings:
             f"{path.name} is not valid TOML: {error}. Put text in straight quotes, write paths "
             "with / and dates as 2020-06-30."
         ) from error
+    # Checked first, since a later version may have keys that this one does not know.
+    if isinstance(version := content.get("version"), int) and version > VERSION:
+        raise InputError(f"{path.name} has version {version}. Upgrade gee_forest to read it.")
     try:
         return Settings.model_validate(content)
     except ValidationError as error:

@@ -13,6 +13,7 @@ from gee_forest.plots.table import Table, read_table
 
 TEMPLATE = """\
 # Paths are relative to this file. To use a line, remove the # before it.
+version = 1
 
 [plots]
 {plots}

@@ -29,6 +29,7 @@ def load(tmp_path, text, encoding="utf-8"):
         (PLOTS + '[[rasters]]\npath = "data\\trees.tif"', "write paths with /"),
         (PLOTS + 'predictors = ["B*"]\n[region]\npath = "a.gpkg"', r"\(B\*\) have no source"),
         (PLOTS, "no features"),
+        ("version = 2\nnovelty = 1\n" + PLOTS, "version 2. Upgrade"),
         ('[plots]\npath = "p.csv"', r"\[plots\] target is missing"),
         (PLOTS + "unit = m3", "not valid TOML.*line 4"),
         ("a = " + "[" * 5000, "not valid TOML"),

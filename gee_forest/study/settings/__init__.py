@@ -54,6 +54,7 @@ class OutputSettings(Section):
 
 
 class Settings(Section):
+    version: Literal[1] = 1
     title: Name | None = None
     note: Name | None = None
     trees: TreeSettings | None = None  # before `plots`, whose unit it gives
