@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -140,11 +140,6 @@ class Grid:
             "height": self.height,
             "width": self.width,
         }
-
-    @classmethod
-    def from_json(cls, content: dict[str, Any]) -> Self:
-        crs, transform = CRS(content["crs"]), Affine(*content["transform"])
-        return cls(crs, transform, content["height"], content["width"])
 
 
 def to_crs(shape: shapely.Geometry, source: CRS, target: CRS) -> shapely.Geometry:

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 from gee_forest.features.expression import Constant, Expression, apply, rescale, total
 from gee_forest.features.sources import (
-    Composite,
     Condition,
     Folder,
     Link,
-    Reducer,
     SceneBand,
     SceneProperty,
     Scenes,
@@ -85,15 +83,6 @@ class Sensor:
         if self.is_amplitude:
             stored = apply("log", stored) / math.log(10)
         return apply("mask", rescale(stored, self.scale, self.offset), rule.clear)
-
-    def reflectance(
-        self, start: date, end: date, *, reducer: Reducer = "median", cloud_mask: str | None = None
-    ) -> dict[str, Expression]:
-        """The plain composite of each default band, from the catalogue."""
-        rule = self.cloud_mask(cloud_mask)
-        scenes = self.scenes(start, end, rule)
-        names = [name for name, band in self.bands.items() if band.is_default]
-        return {name: Composite(scenes, reducer, self.clear_value(name, rule)) for name in names}
 
 
 def _one_of(band: str, *classes: int) -> Expression:

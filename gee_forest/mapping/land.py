@@ -11,7 +11,6 @@ from gee_forest.features.engine import Engine
 from gee_forest.features.expression import Expression
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.polygons import NONE, Polygons
-from gee_forest.local.polygons import in_pixels as in_pixels
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries

@@ -18,7 +18,7 @@ from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 from pyproj import CRS
 
 from gee_forest.grid import Grid
-from gee_forest.mapping.land import in_pixels
+from gee_forest.local.polygons import in_pixels
 from gee_forest.report.figures import ORANGE, STYLE, as_address
 
 MAP_PIXELS = 1000

@@ -97,18 +97,18 @@ def _values(
     _require_reflectance(bands, pixels[len(features) :])
     columns = []
     for feature, values in zip(features, pixels, strict=False):
-        if (
-            feature.categories
-            and not np.isin(
-                values[~np.isnan(values)], codes := list(feature.categories.values())
-            ).all()
-        ):
-            stray = np.setdiff1d(values, codes)[0]
-            raise InputError(
-                f"{feature.name} has the code {stray:g} at a plot. Add it to `classes`."
-            )
+        _require_named_codes(feature, values)
         columns.append((footprints.mean if feature.categories is None else footprints.mode)(values))
     return np.column_stack(columns)
+
+
+def _require_named_codes(feature: Feature, values: np.ndarray) -> None:
+    if feature.categories:
+        strays = np.setdiff1d(values[~np.isnan(values)], list(feature.categories.values()))
+        if strays.size:
+            raise InputError(
+                f"{feature.name} has the code {strays[0]:g} at a plot. Add it to `classes`."
+            )
 
 
 def _require_reflectance(bands: Sequence[Feature], pixels: np.ndarray) -> None:

@@ -82,7 +82,7 @@ class Study:
         return self._run_through(list(STEPS)[-1])
 
     def plan(self) -> list[str]:
-        """What `run` would do and how large it is. Nothing is written or requested."""
+        """What `run` would do and how large it is. No step runs and no pixel is fetched."""
         results, inputs = self._open()
         keys = step_keys(inputs, input_hashes(inputs, results.hashes))
         stale = [step for step, key in keys.items() if not results.current(step, key)]

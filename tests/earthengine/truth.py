@@ -7,6 +7,7 @@ from affine import Affine
 from pyproj import CRS, Transformer
 
 from gee_forest.features.sensors import SENSORS
+from gee_forest.features.sources import Composite
 from gee_forest.grid import Grid
 from tests.standin.world import CLOUD_SCORE, LANDSAT_8, LANDSAT_9, SENTINEL_2, World
 
@@ -19,8 +20,13 @@ def grid_of(size=30, west=WEST + 15, north=NORTH - 15, shape=(99, 99)):
     return Grid(CRS(World.crs), Affine(size, 0, west, 0, -size, north), *shape)
 
 
-def bands_of(sensor, period=PERIOD, **options):
-    return SENSORS[sensor].reflectance(*period, **options)
+def bands_of(sensor, period=PERIOD, *, reducer="median", cloud_mask=None):
+    """The plain composite of each default band."""
+    sensor = SENSORS[sensor]
+    rule = sensor.cloud_mask(cloud_mask)
+    scenes = sensor.scenes(*period, rule)
+    names = [name for name, band in sensor.bands.items() if band.is_default]
+    return {name: Composite(scenes, reducer, sensor.clear_value(name, rule)) for name in names}
 
 
 def some_pixels(grid, count, seed=0):
