@@ -43,7 +43,7 @@ def estimate_means(
 
     In a probability sample, a unit with `min_plots` plots or clusters is model-assisted, and the
     others borrow from the region. `model_based` sets the design aside, as for a year in which the
-    plots were not measured. docs/estimators.md has the formulas.
+    plots were not measured. docs/reference/estimators.md has the formulas.
     """
     sample = _checked(units, sample)
     is_probability = sample.design.kind != "purposive"
