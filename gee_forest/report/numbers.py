@@ -38,6 +38,11 @@ def raised(unit: str) -> str:
     )
 
 
+def labelled(target: str, unit: str | None) -> str:
+    """As in "volume (m³/ha)"."""
+    return f"{target} ({raised(unit)})" if unit else target
+
+
 def unmapped(row: Mapping[str, Any]) -> str:
     """A row's unmapped hectares, unless they are only crumbs along its edge."""
     is_much = row["unmapped_ha"] and row["unmapped_ha"] >= 0.001 * row["area_ha"]

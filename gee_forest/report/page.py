@@ -19,7 +19,7 @@ def write_page(path: Path, **content: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters |= {name: getattr(numbers, name) for name in FILTERS}
-    environment.globals["shade"] = _shade
+    environment.globals |= {"shade": _shade, "labelled": numbers.labelled}
     page = environment.get_template("page.html").render(content)
     with atomic(path) as scratch:
         scratch.write_text(page, encoding="utf-8")

@@ -15,7 +15,7 @@ from gee_forest.mapping.legend import Legend
 from gee_forest.plots.output import read_written_csv, records
 from gee_forest.plots.status import OK
 from gee_forest.report import figures, maps
-from gee_forest.report.numbers import raised
+from gee_forest.report.numbers import labelled
 from gee_forest.report.page import write_page
 from gee_forest.study.estimate.table import TEXT_COLUMNS
 from gee_forest.study.inputs import Inputs
@@ -47,7 +47,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     samples = read_samples(done["sample"])
     used = samples["status"] == OK
     validation = read_json(done["fit"].folder / VALIDATION)
-    label = sampled["target"] + (f" ({raised(settings.plots.unit)})" if settings.plots.unit else "")
+    label = labelled(sampled["target"], settings.plots.unit)
     held_out = read_written_csv(done["fit"].folder / PREDICTIONS, text_columns=sampled["keys"])
     drawn = _model_figures(validation, _fitted_ids(samples.loc[used, sampled["keys"]], held_out))
     outliers: list[list[Any]] = []
