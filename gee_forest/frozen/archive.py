@@ -73,6 +73,7 @@ class _Manifest(_Strict):
     target: str | None
     unit: str | None
     minimum: float | None
+    maximum: float | None
     array_width: int | None
     array_columns: tuple[int, ...]
     categories: dict[str, dict[str, int]]

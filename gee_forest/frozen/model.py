@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,10 @@ ROWS_PER_THREAD = 4096
 class FrozenModel:
     """A form, the names of the features that it reads, and what its answer means.
 
-    Predictions below `minimum` are raised to it. `recipe` and `training` are any JSON, kept for
-    the caller. A model fitted without names also takes a bare array: that has `array_width`
-    columns, and `array_columns` says which of them the features are. `categories` gives the code
-    of each label of a categorical feature.
+    Predictions and their intervals are kept between `minimum` and `maximum`. `recipe` and
+    `training` are any JSON, kept for the caller. A model fitted without names also takes a bare
+    array: that has `array_width` columns, and `array_columns` says which of them the features are.
+    `categories` gives the code of each label of a categorical feature.
 
     A classifier's form gives a choice (see `choices`) among `classes`, which lists each label's
     map value in the form's order. `label_type` is the type of the labels that it was fitted on.
@@ -47,6 +47,7 @@ class FrozenModel:
     uncertainty: Uncertainty | None = None
     classes: dict[str, int] = field(default_factory=dict)
     label_type: str = "text"
+    maximum: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", tuple(self.features))
@@ -60,8 +61,9 @@ class FrozenModel:
             raise InputError(f"The model reads {needed} features, but names {count}.")
         if doubled := [name for name, uses in Counter(self.features).items() if uses > 1]:
             raise InputError(f"The model has more than one feature named {listing(doubled)}.")
-        if self.minimum is not None and not isfinite(self.minimum):
-            raise InputError(f"The model's minimum is {self.minimum}, but must be finite.")
+        limits = [limit for limit in (self.minimum, self.maximum) if limit is not None]
+        if not all(map(isfinite, limits)) or limits != sorted(limits):
+            raise InputError(f"The model's minimum and maximum, {limits}, must be finite and rise.")
         if self.array_width is not None and not (
             len(self.array_columns) == count
             and all(0 <= column < self.array_width for column in self.array_columns)
@@ -81,8 +83,14 @@ class FrozenModel:
                 "for each class."
             )
         has_intervals = getattr(self.uncertainty, "level", None) is not None
-        if self.classes and (has_intervals or self.minimum is not None):
-            raise InputError("A model of classes has no minimum and no intervals.")
+        if self.classes and (has_intervals or self.limits != (-inf, inf)):
+            raise InputError("A model of classes has no minimum, no maximum and no intervals.")
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """`minimum` and `maximum`, infinite where they are not set."""
+        low, high = self.minimum, self.maximum
+        return -inf if low is None else low, inf if high is None else high
 
     @property
     def bands(self) -> tuple[str, ...]:
@@ -123,14 +131,14 @@ class FrozenModel:
         answers = self._answers(stack)
         if self.uncertainty is None:
             return answers[:1]
-        return np.concatenate([answers, self.uncertainty.bands(stack, answers[0], self.minimum)])
+        return np.concatenate([answers, self.uncertainty.bands(stack, answers[0], self.limits)])
 
     def _answers(self, stack: np.ndarray) -> np.ndarray:
         """A row of predictions and, for classes, a row of their probabilities."""
         outputs = self._outputs(stack)
         if self.classes:
             return values_and_probabilities(outputs, self.classes)
-        return outputs if self.minimum is None else np.maximum(outputs, self.minimum)
+        return outputs.clip(*self.limits)
 
     def _outputs(self, stack: np.ndarray) -> np.ndarray:
         if stack.ndim != 2 or len(stack) != len(self.features):

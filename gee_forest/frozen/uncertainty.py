@@ -110,7 +110,9 @@ class Uncertainty:
         index = table.index if isinstance(table, pd.DataFrame) else None
         return pd.DataFrame({"prediction": model.labels(predicted), **columns}, index)
 
-    def bands(self, stack: np.ndarray, predicted: np.ndarray, minimum: float | None) -> np.ndarray:
+    def bands(
+        self, stack: np.ndarray, predicted: np.ndarray, limits: tuple[float, float]
+    ) -> np.ndarray:
         """A row for each of `names`, from a model's float32 stack and its predictions for it.
 
         A pixel without a prediction gets NaN, unless that is for a category that no plot has.
@@ -124,8 +126,8 @@ class Uncertainty:
         bands[-2, usable] = unlike = self._dissimilarity(stack)
         bands[-1, usable] = (unlike <= self.threshold) & self._is_in_range(stack)
         if self.level is not None:
-            lower, bands[1, usable] = self._interval(stack, predicted, unlike)
-            bands[0, usable] = lower if minimum is None else np.maximum(lower, minimum)
+            for band, end in zip(bands, self._interval(stack, predicted, unlike), strict=False):
+                band[usable] = end.clip(*limits)
         return bands
 
     def _interval(
