@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gee_forest.bayes.density import Problem, condition, log_density
-from gee_forest.errors import GeeForestError, InputError
+from gee_forest.errors import GeeForestError, missing_extra
 
 try:
     with warnings.catch_warnings():
@@ -17,7 +17,7 @@ try:
         import nutpie
         from nutpie.compiled_pyfunc import from_pyfunc
 except ModuleNotFoundError as error:
-    raise InputError('The model bayes needs nutpie: pip install "gee-forest[bayes]"') from error
+    raise missing_extra("The Bayesian model", "bayes") from error
 
 CHAINS = 4
 WARM_UP = 300

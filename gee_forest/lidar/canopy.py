@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
-from gee_forest.errors import InputError, listing
+from gee_forest.errors import InputError, listing, missing_extra
 from gee_forest.lidar.from_surfaces import Elevation, from_surfaces
 from gee_forest.lidar.offset import Offset
 from gee_forest.lidar.outputs import CanopyHeight, claim
@@ -103,7 +103,7 @@ def _cloud_files(paths: list[Path]) -> list[Path]:
 
 def _require_extra() -> None:
     if not all(map(find_spec, EXTRA_MODULES)):
-        raise InputError('Point clouds need more libraries: pip install "gee-forest[lidar]"')
+        raise missing_extra("A point cloud", "lidar")
 
 
 def _require_between(option: str, value: float | None, low: float, high: float) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from gee_forest import __version__
-from gee_forest.errors import GeeForestError, InputError
+from gee_forest.errors import GeeForestError, InputError, missing_extra
 from gee_forest.grid import Tile
 from gee_forest.progress import track
 from gee_forest.tiles import in_order, run_parallel
@@ -31,7 +31,7 @@ def cluster(scheduler: str | None) -> Iterator[None]:
         yield
         return
     if not find_spec("distributed"):
-        raise InputError('A scheduler needs Dask: pip install "gee-forest[dask]"')
+        raise missing_extra("A scheduler", "dask")
     from distributed import Client
 
     # Given no address, Dask would start a cluster of its own.

@@ -232,4 +232,4 @@ def test_it_passes_scikit_learns_checks(monkeypatch):
 def test_a_missing_extra_names_the_install_command():
     code = "import sys; sys.modules['arviz'] = None; import gee_forest.bayes.sampler"
     failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert failed.stderr.splitlines()[-1].endswith('pip install "gee-forest[bayes]"')
+    assert failed.stderr.splitlines()[-1].endswith('pip install "arviz>=0.20,<1" "nutpie>=0.16"')

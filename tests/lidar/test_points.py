@@ -240,7 +240,7 @@ def test_the_command_reports_without_the_filters_chatter(tmp_path, capfd):
 
 def test_a_missing_extra_names_the_install_command(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "CSF", None)
-    with pytest.raises(gf.InputError, match=r"pip install .gee-forest\[lidar\]"):
+    with pytest.raises(gf.InputError, match=r"pip install .cloth-simulation-filter.*laspy"):
         run(scan(10))
 
 
