@@ -2,11 +2,15 @@
 
 import hashlib
 import json
+import os
+import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+from gee_forest.errors import InputError, listing
 
 
 @contextmanager
@@ -17,8 +21,52 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         scratch.replace(path)
+    except OSError as error:
+        # A failed write names no file, and the scratch file's name would tell nobody anything.
+        if error.errno and error.filename in (None, str(scratch)):
+            error.filename = str(path)
+        raise
     finally:
-        scratch.unlink(missing_ok=True)
+        if scratch.exists():
+            scratch.unlink()
+
+
+@contextmanager
+def together(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a scratch folder, whose files move into `folder` if the block succeeds.
+
+    Old and new files are never there at once. Nothing moves if one of `inputs` changed meanwhile.
+    """
+
+    def state(path: Path) -> tuple[int, int] | None:
+        return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
+
+    before = {path: state(path) for path in inputs}
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(".part", ".", folder) as scratch:
+        yield Path(scratch)
+        require_unchanged(path for path in before if state(path) != before[path])
+        # In this order, a raster's sidecar is there before it.
+        made = sorted(filter(Path.is_file, Path(scratch).iterdir()), reverse=True)
+        for path in reversed(made):
+            (folder / path.name).unlink(missing_ok=True)
+        for path in made:
+            set_sidecars_aside(folder / path.name)
+        for path in made:
+            path.replace(folder / path.name)
+
+
+def require_unchanged(changed: Iterable[object]) -> None:
+    if names := listing(changed):
+        raise InputError(f"{names} changed during the run. Run it again.")
+
+
+def require_free(output: Path, inputs: Iterable[Path], *, may_replace: bool) -> None:
+    """Refuse an output that would destroy an input, or any file unless it `may_replace` it."""
+    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
+        raise InputError(f"{output} is an input. Choose another name for the output.")
+    if output.exists() and not may_replace:
+        raise InputError(f"{output} already exists. Choose another name, or pass --overwrite.")
 
 
 def set_sidecars_aside(raster: Path) -> None:
@@ -28,10 +76,36 @@ def set_sidecars_aside(raster: Path) -> None:
             sidecar.replace(raster.with_name(f"{sidecar.name}.old"))
 
 
+def files_below(top: Path) -> Iterator[Path]:
+    """Every file at any depth of a folder, through links, but none that is hidden."""
+    visited = set()
+    for folder, subfolders, names in os.walk(top, onerror=_unreadable, followlinks=True):
+        # Links may lead in a circle.
+        real = Path(folder).resolve()
+        subfolders[:] = [] if real in visited else sorted(filter(is_shown, subfolders))
+        if real not in visited:
+            yield from (Path(folder, name) for name in sorted(names) if is_shown(name))
+        visited.add(real)
+
+
+def is_shown(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def _unreadable(error: OSError) -> NoReturn:
+    raise InputError(
+        f"{error.filename} cannot be searched ({error.strerror}). "
+        "Allow reading it, or move it out of the folder."
+    ) from error
+
+
 def write_json(path: Path, content: Any) -> None:
     text = json.dumps(content, indent=2, ensure_ascii=False, allow_nan=False)
-    with atomic(path) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
+    with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write(text + "\n")
+        # Ledgers vouch for other files, so a power cut must not leave one empty.
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def read_json(path: Path) -> Any:
