@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.ensemble import ExtraTreesRegressor
 
 from gee_forest.ensembles.kernels import directional, gaussian_process
 from gee_forest.ensembles.smooth import SmoothMember, additive, linear
+from gee_forest.models.forests import ForestRegressor
 from gee_forest.models.trees import extreme_boosting
 
 TREES = 120
@@ -42,8 +42,13 @@ def members(plots: int, features: int, seed: int) -> list[Member]:
 
 def _extra_trees(trees: int, features: int, seed: int) -> BaseEstimator:
     tried = max(min(features, FEATURES_PER_SPLIT), features // 3)
-    return ExtraTreesRegressor(
-        trees, max_features=tried, min_samples_leaf=2, n_jobs=1, random_state=seed
+    return ForestRegressor(
+        trees,
+        splitter="random",
+        bootstrap=False,
+        max_features=tried,
+        min_samples_leaf=2,
+        random_state=seed,
     )
 
 

@@ -1,39 +1,114 @@
-"""scikit-learn's forest and boosting, for a target of any scale.
+"""Forests and boosting of scikit-learn's trees, for a target of any scale.
 
-Their trees stop splitting at a fixed variance of 2e-16. A target with a tiny spread is therefore
+Those trees stop splitting at a fixed variance of 2e-16. A target with a tiny spread is therefore
 multiplied by a power of two, which is exact, and the fitted trees are divided by it again.
 """
 
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn import config_context
-from sklearn.base import clone
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
-from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, column_or_1d
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.ensemble import GradientBoostingRegressor
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+from gee_forest.frozen.trees import Trees
+from gee_forest.models.freeze_trees import freeze_forest
+from gee_forest.models.parameters import require_share, require_whole
 
 TINY_SPREAD = 1e-3
+_OF_THE_FOREST = ("n_estimators", "bootstrap", "max_samples", "random_state")
 
 
-class ForestRegressor(RandomForestRegressor):
-    """`RandomForestRegressor` for one target. It tunes nothing, so it ignores `groups`."""
+class ForestRegressor(RegressorMixin, BaseEstimator):
+    """The trees of `RandomForestRegressor`, or with a random `splitter` of `ExtraTreesRegressor`.
+
+    On a few hundred plots those spend half their time copying and checking for each tree, which
+    this does once. It tunes nothing, so it ignores `groups`.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_features: float | str = 1.0,
+        max_depth: int | None = None,
+        max_leaf_nodes: int | None = None,
+        min_samples_split: int = 2,
+        min_samples_leaf: int = 1,
+        bootstrap: bool = True,
+        max_samples: float = 1.0,
+        random_state: int | None = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.criterion = criterion
+        self.splitter = splitter
+        self.max_features = max_features
+        self.max_depth = max_depth
+        self.max_leaf_nodes = max_leaf_nodes
+        self.min_samples_split = min_samples_split
+        self.min_samples_leaf = min_samples_leaf
+        self.bootstrap = bootstrap
+        self.max_samples = max_samples
+        self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        target = checked_target(y)
-        unit = _unit(self, target)
-        super().fit(X, target / unit)
-        _rescale(self.estimators_, unit)
-        if self.oob_score:
-            self.oob_prediction_: np.ndarray = self.oob_prediction_ * unit
+        self._grow(X, y)
         return self
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = False
-        return tags
+    def out_of_bag(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
+        """Fit, and predict each plot from the trees that did not draw it."""
+        is_outside = np.array(self._grow(X, y)) == 0
+        return (self._by_tree(X) * is_outside).sum(axis=0) / is_outside.sum(axis=0).clip(1)
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        table = validate_data(self, X, dtype=np.float32, reset=False)
+        total = sum(tree.tree_.predict(table)[:, 0] for tree in self.estimators_)
+        return np.divide(total, len(self.estimators_))
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each feature's share of the gain at a tree's splits, over all trees."""
+        gains = np.sum([tree.tree_.compute_feature_importances() for tree in self.estimators_], 0)
+        return gains / (gains.sum() or 1)
+
+    def frozen_form(self) -> Trees:
+        return freeze_forest(self)
+
+    def _by_tree(self, X: ArrayLike) -> np.ndarray:
+        table = np.asarray(X, np.float32)
+        return np.array([tree.tree_.predict(table)[:, 0] for tree in self.estimators_])
+
+    def _grow(self, X: ArrayLike, y: ArrayLike) -> list[np.ndarray | None]:
+        """Set `estimators_`. Returns how often each tree drew each plot."""
+        require_whole("n_estimators", self.n_estimators)
+        require_share("max_samples", self.max_samples)
+        table, y = validate_data(self, X, y, dtype=np.float32, y_numeric=True, ensure_min_samples=2)
+        settings = {key: one for key, one in self.get_params().items() if key not in _OF_THE_FOREST}
+        unit, plots, random = _unit(y), len(y), np.random.RandomState(0)
+        target, draws = y / unit, max(1, int(self.max_samples * plots))
+        seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
+        self.estimators_: list[DecisionTreeRegressor] = []
+        bags: list[np.ndarray | None] = []
+        for seed in seeds:
+            bag = None
+            if self.bootstrap:
+                random.seed(seed)  # Far quicker than a new generator.
+                bag = np.bincount(random.randint(0, plots, draws), minlength=plots).astype(float)
+            random.seed(seed)
+            tree = DecisionTreeRegressor(random_state=random, **settings)
+            with config_context(skip_parameter_validation=bool(bags)):
+                self.estimators_.append(tree.fit(table, target, bag, check_input=not bags))
+            bags.append(bag)
+        _rescale(self.estimators_, unit)
+        return bags
 
 
 class BoostingRegressor(GradientBoostingRegressor):
@@ -41,7 +116,9 @@ class BoostingRegressor(GradientBoostingRegressor):
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         target = checked_target(y)
-        unit = _unit(self, target) if self.init in (None, "zero") else 1.0
+        # These settings refer to the target's own unit, or to what was fitted earlier.
+        is_tied = self.ccp_alpha or self.min_impurity_decrease or self.warm_start
+        unit = _unit(target) if self.init in (None, "zero") and not is_tied else 1.0
         super().fit(X, target / unit)
         _rescale(self.estimators_.ravel(), unit)
         if self.init is None:
@@ -49,40 +126,15 @@ class BoostingRegressor(GradientBoostingRegressor):
         return self
 
 
-def out_of_bag(
-    forest: RandomForestRegressor, tables: Sequence[np.ndarray], y: np.ndarray
-) -> np.ndarray:
-    """A row for each table: the `oob_prediction_` that `forest` would have if fitted on it.
-
-    On few plots, setting up a tree and its bag takes longer than growing it, so tables share them.
-    """
-    unit, random = _unit(forest, y), np.random.RandomState(0)
-    fitted = clone(forest).set_params(warm_start=False).fit(tables[0], y)
-    tables, target = [table.astype(np.float32) for table in tables], y / unit
-    total, trees = np.zeros((len(tables), len(y))), np.zeros(len(y))
-    with config_context(skip_parameter_validation=True):
-        for tree, bag in zip(fitted.estimators_, fitted.estimators_samples_, strict=True):
-            drawn = np.bincount(bag, minlength=len(y)).astype(float)
-            seed, tree.random_state, outside = tree.random_state, random, drawn == 0
-            trees += outside
-            for row, table in enumerate(tables):
-                random.seed(seed)
-                tree.fit(table, target, drawn, check_input=False)
-                total[row, outside] += tree.tree_.predict(table[outside]).ravel()
-    return total / np.maximum(trees, 1) * unit
-
-
 def checked_target(y: ArrayLike) -> np.ndarray:
     target = column_or_1d(y, warn=True)
     return check_array(target, dtype=float, ensure_2d=False, ensure_min_samples=2, input_name="y")
 
 
-def _unit(model: Any, y: np.ndarray) -> float:
-    # These settings refer to the target's own unit, or to trees fitted earlier.
-    is_tied = model.ccp_alpha or model.min_impurity_decrease or model.warm_start
-    return 2.0 ** np.frexp(y.std())[1] if y.std() < TINY_SPREAD and not is_tied else 1.0
+def _unit(y: np.ndarray) -> float:
+    return 2.0 ** np.frexp(y.std())[1] if y.std() < TINY_SPREAD else 1.0
 
 
-def _rescale(trees: Iterable[Any], unit: float) -> None:
+def _rescale(trees: Iterable[DecisionTreeRegressor], unit: float) -> None:
     for tree in trees:
         tree.tree_.value[...] *= unit

@@ -15,7 +15,7 @@ def random_forest(seed: int) -> "BaseEstimator":
     from gee_forest.models.forests import ForestRegressor
 
     return ForestRegressor(
-        n_estimators=300, max_features=1 / 3, min_samples_split=5, n_jobs=1, random_state=seed
+        n_estimators=300, max_features=1 / 3, min_samples_split=5, random_state=seed
     )
 
 

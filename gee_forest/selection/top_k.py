@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.base import BaseEstimator, clone
 
 from gee_forest.errors import InputError, suggestion
 from gee_forest.folds import splits
 from gee_forest.models.base import is_ungrouped, table
-from gee_forest.models.forests import out_of_bag
+from gee_forest.models.forests import ForestRegressor
 from gee_forest.models.trees import random_forest
 from gee_forest.models.tuning import draft, fit_copy, inner_folds, whole_seed
 from gee_forest.selection.base import Blocks, Plots, UnitSelector
@@ -25,7 +24,7 @@ OUT_OF_BAG_TREES = 50
 class TopKSelector(UnitSelector):
     """Keeps the k best-ranked features, for the k from 2 up that gives the highest R².
 
-    A model that offers its own held-out predictions is scored on those, and a forest on ungrouped
+    A model that offers its own held-out predictions is scored on those, and our forest on ungrouped
     plots out of bag. Anything else is scored on inner folds, which rank the features afresh.
 
     Parameters
@@ -105,7 +104,7 @@ class TopKSelector(UnitSelector):
             return np.array([model.held_out_predictions(top, plots.y, plots.group) for top in tops])
         # A bag splits groups, so a grouped plot would be predicted from its own neighbours.
         if _has_bags(model) and is_ungrouped(plots.group):
-            return out_of_bag(model, list(tops), plots.y)
+            return np.array([clone(model).out_of_bag(top, plots.y) for top in tops])
         return None
 
     def _out_of_fold(
@@ -148,7 +147,7 @@ def predict_fold(
 
 def _has_bags(model: BaseEstimator) -> bool:
     return (
-        isinstance(model, RandomForestRegressor)
+        isinstance(model, ForestRegressor)
         and model.bootstrap
         and model.n_estimators >= OUT_OF_BAG_TREES
     )

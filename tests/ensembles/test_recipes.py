@@ -5,13 +5,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.metrics import r2_score
 
 from gee_forest.ensembles import findings
 from gee_forest.ensembles.recipes import MODEL_NAMES, SELECTION_NAMES, SELECTIONS, build_pipeline
 from gee_forest.ensembles.smooth import SmoothMember
 from gee_forest.errors import InputError
+from gee_forest.models.forests import ForestRegressor
 from gee_forest.models.freeze import freeze
 from gee_forest.models.tuning import fit_copy
 
@@ -77,14 +78,14 @@ def test_no_fit_at_any_depth_sees_part_of_a_group(model, selection, small_models
     # A plot's target tells the spy its group.
     X, y = random.normal(size=(36, 6)), groups + random.random(36) / 2
     seen = []
-    for library in (RandomForestRegressor, GradientBoostingRegressor, SmoothMember):
+    for library in (ForestRegressor, GradientBoostingRegressor, SmoothMember):
 
         def spy(self, X, y, fit=library.fit, **groups):
-            assert not getattr(self, "oob_score", False)
             seen.append(np.unique(y.astype(int), return_counts=True)[1])
             return fit(self, X, y, **groups)
 
         monkeypatch.setattr(library, "fit", spy)
+    monkeypatch.delattr(ForestRegressor, "out_of_bag")
 
     fit_copy(build_pipeline(model, selection, None, 0), X, y, groups)
     assert all((sizes == 3).all() for sizes in seen)

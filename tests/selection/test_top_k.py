@@ -14,6 +14,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from gee_forest.errors import InputError
+from gee_forest.models.forests import ForestRegressor
 from gee_forest.models.knn import KNNRegressor
 from gee_forest.models.linear import LinearRegressor
 from gee_forest.selection.cautious import CautiousSelector
@@ -69,7 +70,7 @@ def test_the_sweep_equals_a_plain_loop_that_ranks_inside_the_folds():
 def test_a_forest_is_ranked_by_its_importance_and_scored_out_of_bag():
     X, y = make_friedman1(60, 5, random_state=0)
     forest = RandomForestRegressor(50, oob_score=True, random_state=0)
-    selector = TopKSelector(forest).fit(X, y)
+    selector = TopKSelector(ForestRegressor(50)).fit(X, y)
     order = np.argsort(-forest.fit(X, y).feature_importances_)
     assert np.array_equal(selector.order_, order)
     assert selector.sweep_ == pytest.approx(
@@ -110,7 +111,7 @@ def test_grouped_plots_are_not_scored_out_of_bag():
 
 def test_a_forest_without_bags_is_scored_on_folds():
     X, y = make_friedman1(30, 5, random_state=0)
-    forest = RandomForestRegressor(50, bootstrap=False, max_depth=2, random_state=0)
+    forest = ForestRegressor(50, bootstrap=False, max_depth=2, random_state=0)
     assert list(TopKSelector(forest).fit(X[:, :2], y).sweep_) == [2]
 
 
