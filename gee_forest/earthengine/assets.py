@@ -2,7 +2,7 @@
 
 import ee
 
-from gee_forest.earthengine.masks import filled, or_blank, present, solid
+from gee_forest.earthengine.masks import blank, filled, or_blank, present, solid
 from gee_forest.features.sources import AssetBand
 
 
@@ -19,7 +19,9 @@ def asset_band(node: AssetBand, area: ee.Geometry) -> ee.Image:
     else:
         nearest, smooth = stored(ee.Image(node.asset)), interpolated(ee.Image(node.asset))
     # Interpolation would reach half a pixel into what is missing.
-    return nearest if node.resampling == "nearest" else smooth.updateMask(present(nearest))
+    image = nearest if node.resampling == "nearest" else smooth.updateMask(present(nearest))
+    # A stack of bands has the footprint of its first, which must not cut the others short.
+    return image.unmask(blank(), sameFootprint=False)
 
 
 def mosaic(images: ee.ImageCollection, bands: int = 1) -> ee.Image:
@@ -45,9 +47,3 @@ def asset_kind(asset: str) -> str | None:
         if getattr(error.__context__, "status_code", None) != 404:
             raise
     return None
-
-
-def band_list(asset: str, *, is_collection: bool) -> ee.List:
-    """The names of an image's bands, or those of a collection's first image."""
-    image = ee.ImageCollection(asset).limit(1).mosaic() if is_collection else ee.Image(asset)
-    return image.bandNames()

@@ -12,7 +12,7 @@ from typing import Any
 
 import ee
 from google.auth import _cloud_sdk, identity_pool
-from google.auth.credentials import AnonymousCredentials, Credentials
+from google.auth.credentials import AnonymousCredentials, Credentials, CredentialsWithQuotaProject
 from google.oauth2 import credentials as user
 from google.oauth2 import service_account
 
@@ -44,6 +44,9 @@ def find_credentials(connection: Connection) -> tuple[Credentials, str]:
             'Earth Engine needs a Google Cloud project. Add project = "my-project" under '
             "[earthengine], or run `earthengine set_project my-project`."
         )
+    if isinstance(credentials, CredentialsWithQuotaProject) and credentials.quota_project_id:
+        # Their own would go into each request's headers, and its quota be spent.
+        credentials = credentials.with_quota_project(project)
     return credentials, project
 
 

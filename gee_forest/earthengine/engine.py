@@ -14,9 +14,13 @@ from gee_forest.earthengine.batches import (
     MAX_POINTS,
     Batch,
     Download,
+    SceneBatch,
+    Search,
+    by_scene,
     downloads_of,
     nearby_groups,
     sample_batches,
+    scene_batches,
 )
 from gee_forest.earthengine.cache import (
     CACHE_VERSION,
@@ -34,7 +38,6 @@ from gee_forest.earthengine.checks import (
 )
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of
-from gee_forest.earthengine.scene_samples import SceneBatch, Search, by_scene, scene_batches
 from gee_forest.errors import GeeForestError, InputError
 from gee_forest.features.expression import Expression, walk
 from gee_forest.features.sources import AssetBand, Composite, Scenes

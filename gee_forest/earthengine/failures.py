@@ -26,7 +26,8 @@ SIGN_IN_REFUSED = (
 
 TOO_LARGE = re.compile(
     "memory limit exceeded|memory capacity exceeded|out of memory|computation timed out"
-    "|deadline exceeded|total request size|computation is too large|payload size exceeds",
+    "|deadline exceeded|total request size|payload size exceeds"
+    "|(computation|value|object|output) (is )?too large",
     re.IGNORECASE,
 )
 # The service's words, and what the user can do about them. The first match counts.

@@ -63,7 +63,8 @@ def image_job(
         "crs": crs_text(grid),
         "crsTransform": list(grid.transform[:6]),
         "dimensions": f"{grid.width}x{grid.height}",
-        "maxPixels": grid.width * grid.height,
+        # The most that is allowed, as the service counts pixels in its own way.
+        "maxPixels": 10**13,
     }
     if to.kind == ASSET:
         # The mean of class codes is no class.

@@ -22,7 +22,7 @@ from gee_forest.tiles import blocks
 
 SUFFIX = ".export.json"
 VERSION = 1
-# The lowest float32, which no feature can be.
+# Replies carry neither a mask nor NaN, so the lowest float32, which no feature can be, stands in.
 NODATA = float(np.finfo(np.float32).min)
 PLACE_COLUMNS = ("pixel_row", "pixel_col", "pixel_x", "pixel_y")
 PIECE_NAME = re.compile(r"(.+?)(?:-([0-9]{10})-([0-9]{10}))?\.tiff?", re.IGNORECASE)

@@ -13,9 +13,12 @@ from gee_forest.features.expression import Operator
 
 
 def _power(base: ee.Image, exponent: ee.Image) -> ee.Image:
+    """Built on `exp`, as the service's own is documented to give single precision."""
+    is_zero, odd = base.eq(0), exponent.subtract(exponent.divide(2).floor().multiply(2))
+    size = finite(base.abs().add(is_zero).log().multiply(exponent).exp())
+    sign = base.lt(0).multiply(odd).multiply(-2).add(1).subtract(is_zero.And(exponent.gt(0)))
     is_real = base.gte(0).Or(exponent.eq(exponent.floor()))
-    is_bounded = base.neq(0).Or(exponent.gte(0))
-    return finite(base.updateMask(is_real.And(is_bounded)).pow(exponent).toDouble())
+    return size.multiply(sign).updateMask(is_real.And(base.neq(0).Or(exponent.gte(0))))
 
 
 def _atan2(y: ee.Image, x: ee.Image) -> ee.Image:

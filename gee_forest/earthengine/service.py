@@ -9,30 +9,27 @@ import ee
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.earthengine.assets import asset_kind, band_list
+from gee_forest.earthengine.assets import asset_kind
 from gee_forest.earthengine.catalogue import scene_counts, scene_indexes
 from gee_forest.earthengine.connection import Connection
-from gee_forest.earthengine.failures import insist
 from gee_forest.earthengine.graph import Place, band_names, reach, to_image, to_scene_image
+from gee_forest.earthengine.manifest import NODATA
 from gee_forest.earthengine.masks import finite
 from gee_forest.earthengine.pieces import Request, Subject, Values, in_pieces
 from gee_forest.earthengine.pixels import Template
 from gee_forest.earthengine.projection import crs_text
-from gee_forest.earthengine.session import signed_in
+from gee_forest.earthengine.session import ask, signed_in
 from gee_forest.errors import EarthEngineError, InputError
 from gee_forest.features.expression import Expression
 from gee_forest.features.sources import Scenes
 from gee_forest.files import fingerprint
 from gee_forest.grid import Bounds, Grid, Tile
 
-# Replies carry neither a mask nor NaN, so this number stands for a missing value on the way.
-MISSING = float(np.finfo(np.float32).min)
 # Footprints are approximate. Scenes are sought this many pixels around a request, so that a
 # pixel meets the same scenes whichever request it is part of.
 FOOTPRINT_MARGIN = 64
 MAX_TILE_SCALE = 16
 TRANSFORM_KEYS = ("scaleX", "shearX", "translateX", "shearY", "scaleY", "translateY")
-IS_COLLECTION = {"IMAGE": False, "IMAGE_COLLECTION": True}
 
 
 class Service:
@@ -66,11 +63,10 @@ class Service:
         """A few pixels of an image of one band, shaped (height, width)."""
 
         def request() -> Values:
-            with signed_in(self._connection):
-                template = Template(lambda _: for_transfer(build().rename(band_names(1))))
-                return _received(self._pixels(template, 1, tile))[0]
+            template = Template(lambda _: for_transfer(build().rename(band_names(1))))
+            return _received(self._pixels(template, 1, tile))[0]
 
-        return insist(request)
+        return ask(self._connection, request)
 
     def sample(self, expressions: Sequence[Expression], pixels: NDArray[np.int64]) -> Values:
         """The values at pairs of row and column, shaped (expressions, pixels)."""
@@ -107,12 +103,15 @@ class Service:
         return [f"{collection}/{index}" for collection, part in found for index in sorted(part)]
 
     def asset_bands(self, asset: str) -> tuple[bool, list[str]]:
-        """Whether the asset is a collection, and the names of its bands."""
+        """Whether the asset is a collection, and the bands of it or of its first image."""
         with signed_in(self._connection):
             kind = asset_kind(asset)
-        if kind in IS_COLLECTION:
-            is_collection = IS_COLLECTION[kind]
-            return is_collection, self._value(lambda: band_list(asset, is_collection=is_collection))
+        if kind == "IMAGE":
+            return False, self._value(lambda: ee.Image(asset).bandNames())
+        if kind == "IMAGE_COLLECTION":
+            return True, self._value(
+                lambda: ee.ImageCollection(asset).limit(1).mosaic().bandNames()
+            )
         fault = f"is a {kind.lower()}" if kind else "does not exist or is not shared with you"
         raise InputError(
             f"The Earth Engine asset '{asset}' {fault}. Give the id of an image or an image "
@@ -138,7 +137,7 @@ class Service:
     def at_pixels(
         self, image: ee.Image, pixels: NDArray, properties: list[dict[str, Any]], splits: int = 0
     ) -> ee.FeatureCollection:
-        """A point for each pixel, with its properties and the image's values or `MISSING`."""
+        """A point for each pixel, with its properties and the image's values or `NODATA`."""
         image, crs = for_transfer(image), ee.Projection(self._crs)
         centres = np.column_stack(self._lattice.to_world(*(pixels.T + 0.5))).tolist()
         points = [ee.Geometry.Point(xy, crs) for xy in centres]
@@ -153,11 +152,7 @@ class Service:
         )
 
     def _value(self, build: Callable[[], ee.ComputedObject]) -> Any:
-        def request() -> Any:
-            with signed_in(self._connection):
-                return ee.data.computeValue(build())
-
-        return insist(request)
+        return ask(self._connection, lambda: build().getInfo())
 
     def _in_pieces(
         self, request: Request[Subject], subjects: Sequence[Subject], places: NDArray, *about: Any
@@ -219,11 +214,11 @@ def _margin(expressions: Sequence[Expression]) -> int:
 
 
 def for_transfer(image: ee.Image) -> ee.Image:
-    return finite(image, -MISSING).unmask(MISSING, sameFootprint=False).toFloat()
+    return finite(image, -NODATA).unmask(NODATA, sameFootprint=False).toFloat()
 
 
 def _received(values: Values) -> Values:
-    values[values == MISSING] = np.nan
+    values[values == NODATA] = np.nan
     return values
 
 
@@ -238,7 +233,7 @@ def _rows(table: ee.FeatureCollection) -> Iterator[dict[str, Any]]:
 
 
 def _in_order(rows: list[dict[str, Any]], names: list[str], count: int) -> Values:
-    """Every point has a number in every band, if only `MISSING`: a gap means a faulty reply."""
+    """Every point has a number in every band, if only `NODATA`: a gap means a faulty reply."""
     rows = sorted(rows, key=lambda row: row["n"])
     values = np.array([[row.get(name) for row in rows] for name in names], dtype=np.float32)
     if [row["n"] for row in rows] != list(range(count)) or np.isnan(values).any():

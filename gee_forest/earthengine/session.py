@@ -3,16 +3,15 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 from unittest.mock import patch
 
 import ee
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.credentials import find_credentials
-from gee_forest.earthengine.failures import explained_failures
+from gee_forest.earthengine.failures import Reply, explained_failures, insist
 from gee_forest.earthengine.transport import Transport
 from gee_forest.errors import InputError
 
@@ -39,9 +38,10 @@ def signed_in(connection: Connection) -> Iterator[None]:
     try:
         with explained_failures():
             with _lock:
-                if not _is_current(connection):
-                    _sign_in(connection)
-                transport: Any = ee.data._get_state().http_transport
+                transport = _current.get(connection)
+                # The user may have initialised the client since, which nothing public tells.
+                if not transport or transport is not ee.data._get_state().http_transport:
+                    transport = _sign_in(connection)
             try:
                 yield
             finally:
@@ -50,6 +50,11 @@ def signed_in(connection: Connection) -> Iterator[None]:
         # In a notebook the user may now sign in anew, so read the credentials again next time.
         _current.clear()
         raise
+
+
+def ask(connection: Connection, request: Callable[[], Reply]) -> Reply:
+    """The reply to a request that cannot be split."""
+    return insist(signed_in(connection)(request))
 
 
 def _report_restriction(connection: Connection, transport: Transport) -> None:
@@ -61,13 +66,7 @@ def _report_restriction(connection: Connection, transport: Transport) -> None:
         transport.was_restricted = False
 
 
-def _is_current(connection: Connection) -> bool:
-    # The user's own code may have initialised or reset the client since.
-    transport = _current.get(connection)
-    return transport is not None and transport is ee.data._get_state().http_transport
-
-
-def _sign_in(connection: Connection) -> None:
+def _sign_in(connection: Connection) -> Transport:
     _current.clear()
     sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
     credentials, project = find_credentials(connection)
@@ -76,3 +75,4 @@ def _sign_in(connection: Connection) -> None:
     with patch.object(ee.deprecation, "InitializeDeprecatedAssets"):
         ee.Initialize(credentials, connection.address, http_transport=transport, project=project)
     _current[connection] = transport
+    return transport

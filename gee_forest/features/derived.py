@@ -10,7 +10,6 @@ from gee_forest.features.formula import parse, symbols
 from gee_forest.features.neighbourhoods import FineWindow, Texture, Window
 from gee_forest.features.sources import engines_of
 
-MAX_DEPTH = 150
 TEXTURE_FORMULAS = {
     "mean": "Σ i p",
     "variance": "Σ (i − mean)² p",
@@ -36,8 +35,6 @@ def formula_feature(name: str, formula: str, find: Callable[[str], Feature]) -> 
         raise InputError(
             f"The formula of {name} must use features, and all from Earth Engine or all from disk."
         )
-    if expression.depth > MAX_DEPTH:
-        raise InputError(f"{name} and the formulas in it have over {MAX_DEPTH} steps in a row.")
     sources = "; ".join(dict.fromkeys(one.source for one in used.values()))
     return Feature(name, expression, sources, formula, _reflectances(*used.values()))
 

@@ -8,7 +8,10 @@ from gee_forest.errors import InputError
 from gee_forest.features.expression import Constant, Expression, Operator, apply
 
 MAX_LENGTH = 2000
-MAX_DEPTH = 60
+# Steps in a row, with those of the features that are named. Both engines work by recursion.
+MAX_DEPTH = 150
+# Signs pasted from a paper, and the wide characters of East Asian keyboards.
+PLAIN_SIGNS = str.maketrans("−–×·⋅∗÷", "--****/") | {0xFEE0 + c: c for c in range(0x21, 0x7F)}
 OPERATORS: dict[type[ast.operator], Operator] = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -40,8 +43,11 @@ def parse(formula: str, values: Mapping[str, Expression]) -> Expression:
     """The expression of `formula`, with each name standing for its entry in `values`."""
 
     def convert(node: ast.expr, depth: int = 0) -> Expression:
-        if depth > MAX_DEPTH:
-            raise InputError(f"The formula {formula[:40]}... has over {MAX_DEPTH} steps in a row.")
+        if depth + (values[node.id].depth if isinstance(node, ast.Name) else 1) > MAX_DEPTH:
+            raise InputError(
+                f"The formula {formula[:40]}... and the features in it have over {MAX_DEPTH} steps "
+                "in a row. Put parts of a long sum in brackets."
+            )
         match node:
             case ast.Constant(value=int(number) | float(number)) if _is_number(number):
                 return Constant(float(number))
@@ -67,7 +73,7 @@ def _is_number(value: float) -> bool:
 
 
 def _python(formula: str) -> str:
-    return " ".join(formula.split()).replace("^", "**")
+    return " ".join(formula.translate(PLAIN_SIGNS).split()).replace("^", "**")
 
 
 def _tree(formula: str) -> ast.expr:

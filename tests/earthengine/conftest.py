@@ -1,8 +1,11 @@
 import pytest
 from numpy.testing import assert_array_equal
+from threadpoolctl import threadpool_limits
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.engine import EarthEngine
+from gee_forest.earthengine.session import signed_in
+from tests.earthengine.models import Pixels
 from tests.earthengine.truth import grid_of, some_pixels
 
 
@@ -34,3 +37,10 @@ def evaluate(new_engine):
         return values
 
     return run
+
+
+@pytest.fixture
+def pixels(earth_engine, monkeypatch):
+    connection = Connection(project=earth_engine.project, url=earth_engine.url)
+    with signed_in(connection), threadpool_limits(1):
+        yield Pixels(earth_engine, monkeypatch)

@@ -51,6 +51,13 @@ def test_an_asset_ends_where_its_pixels_do_and_can_be_filled_beyond(earth_engine
     assert_array_equal(np.isnan(values[2]), np.isnan(expected))
 
 
+def test_a_small_asset_does_not_cut_the_other_features_short(evaluate):
+    grid = grid_of(30, EAST - 300, NORTH - 300, (5, 20))
+    depth, x = evaluate([AssetBand(USER_IMAGE, "depth"), Position("x")], grid)
+    assert np.isnan(depth[:, 10:]).all() and np.isfinite(depth[:, :10]).all()
+    assert_array_equal(x, truth.centres(grid)[0])
+
+
 def test_a_mosaic_is_missing_far_from_its_tiles(new_engine):
     bands = [PRODUCTS["copernicus"].band, AssetBand(META_HEIGHT, "cover_code", True)]
     assert np.isnan(new_engine(grid_of(west=EAST + 90_000)).sample(bands, *PIXEL)).all()

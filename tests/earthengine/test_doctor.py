@@ -142,7 +142,7 @@ def six_digits(trees):
 ODDITIES = [
     ("positions", "Image.pixelCoordinates", then(lambda v, mask: (v + 0.5, mask))),
     ("positions", "Image.changeProj", lambda original, input, **_: input),
-    ("arithmetic", "Image.pow", then(single_precision)),
+    ("arithmetic", "Image.exp", then(single_precision)),
     ("windows", "Kernel.fixed", given(weights=np.ones_like)),
     ("windows", "Image.arraySort", lambda original, image, **_: image),
     ("windows", "Image.reduceResolution", then(lambda v, mask: (v + 0.01, mask))),
@@ -159,6 +159,8 @@ ODDITIES = [
     ("mosaics", "Image.resample", then(lambda v, mask: (v, np.ceil(mask)))),
     ("catalogue", "Dictionary.get", given(key=lambda key: f"1_{key}")),
     ("catalogue", "Image.linkCollection", given(imageCollection=lambda scores: [])),
+    ("sensors", "ImageCollection.reduce", then(lambda v, mask: (v / 10_000, mask))),
+    ("products", "ImageCollection.mosaic", then(lambda v, mask: (v / 0.3048, mask))),
     ("trees", "Classifier.decisionTreeEnsemble", given(treeStrings=six_digits)),
     ("models", "Image.arrayFlatten", then(lambda v, mask: (v * 1.00001, mask))),
 ]

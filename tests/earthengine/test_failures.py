@@ -60,6 +60,8 @@ def test_a_scene_without_a_cloud_score_is_reported_and_not_counted(new_engine, c
         (500, "An internal error has occurred.", EarthEngineError, "again later"),
         (400, "Something new.", EarthEngineError, "Something new"),
         (400, "Computation timed out.", EarthEngineError, "Shorten the period"),
+        (400, "Object too large (129662248 bytes).", EarthEngineError, "Shorten the period"),
+        (400, "Computed value is too large.", EarthEngineError, "Shorten the period"),
         (DROP, "", EarthEngineError, "Check the network"),
     ],
 )

@@ -13,8 +13,7 @@ from numpy.testing import assert_array_equal
 from gee_forest.earthengine import transport
 from gee_forest.earthengine.failures import NoAnswerError, TooLargeError
 from gee_forest.earthengine.pieces import in_pieces
-from gee_forest.earthengine.throttle import REPLIES_PER_STEP, Throttle
-from gee_forest.earthengine.transport import Transport
+from gee_forest.earthengine.transport import REPLIES_PER_STEP, Throttle, Transport
 from gee_forest.errors import EarthEngineError
 from tests.earthengine.test_failures import GRID, NIR, PIXEL, RED, expected_on
 from tests.standin.server import DROP

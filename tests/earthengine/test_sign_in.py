@@ -133,6 +133,13 @@ def test_the_order_in_which_credentials_and_projects_are_found(save, key, monkey
     assert found(key_file=save("b.json", real | {"project_id": "of-b"})) == ("key", "of-b")
 
 
+def test_the_studys_project_pays_and_not_that_of_the_sign_in(save):
+    save(STORED, {"project": "stored", "refresh_token": "e"})
+    credentials, headers = find_credentials(Connection("of-study"))[0], {}
+    credentials.apply(headers, token="any")
+    assert headers["x-goog-user-project"] == "of-study"
+
+
 @pytest.mark.parametrize(
     "change",
     [

@@ -15,12 +15,9 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.svm import SVR
-from threadpoolctl import threadpool_limits
 from xgboost import XGBRegressor
 
 import gee_forest as gf
-from gee_forest.earthengine.connection import Connection
-from gee_forest.earthengine.session import signed_in
 from gee_forest.earthengine.translation.names import band_name
 from gee_forest.earthengine.translation.nodes import layers_of
 from gee_forest.earthengine.translation.parity import ParityError, check_parity
@@ -36,20 +33,13 @@ from gee_forest.frozen.neighbours import Neighbours
 from gee_forest.frozen.posterior import PosteriorMean, PosteriorSpread
 from gee_forest.frozen.trees import LEAF, Trees
 from gee_forest.frozen.uncertainty import Uncertainty, positions
-from tests.earthengine.models import Pixels, make_pixels, make_plots
+from tests.earthengine.models import make_pixels, make_plots
 
 X, Y = make_plots()
 NAMES, STACK = tuple(X), make_pixels()
 LABELS = np.array([3, 7, 12, 40])[np.searchsorted(np.quantile(Y, [0.25, 0.5, 0.75]), Y)]
 FEW_TREES = {"n_estimators": 12}
 SHARED_SERVER = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-
-
-@pytest.fixture
-def pixels(earth_engine, monkeypatch):
-    connection = Connection(project=earth_engine.project, url=earth_engine.url)
-    with signed_in(connection), threadpool_limits(1):
-        yield Pixels(earth_engine, monkeypatch)
 
 
 def of_features(model, stack=STACK):

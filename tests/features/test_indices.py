@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 import spyndex
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from gee_forest.errors import InputError
 from gee_forest.features.feature import Feature
-from gee_forest.features.formula import parse
+from gee_forest.features.formula import parse, symbols
 from gee_forest.features.indices import CONSTANTS, FORMULAS, index_formula, index_name
 from gee_forest.features.recipe import Recipe, Source
 from gee_forest.features.sensors import SENSORS
@@ -110,11 +112,50 @@ def test_formulas_as_people_type_them():
 
 
 @pytest.mark.parametrize(
-    "formula", ["N +", "N # R", "(" * 300 + "N" + ")" * 300, "N" + " + N" * 99, "N" * 9999, "N\0"]
+    "formula", ["N +", "N # R", "(" * 300 + "N" + ")" * 300, "N" + " + N" * 150, "N" * 9999, "N\0"]
 )
 def test_unreadable_or_endless_formulas_are_refused(formula):
     with pytest.raises(InputError, match="formula"):
         value_of(formula)
+
+
+@pytest.mark.parametrize("formula", ["(N − R) ÷ (N + R) × 1", "（Ｎ－Ｒ）／（Ｎ＋Ｒ）＊１．０"])
+def test_signs_from_papers_and_east_asian_keyboards(formula):
+    assert value_of(formula) == pytest.approx(0.8)
+
+
+@pytest.mark.parametrize("formula", ["2²", "N²", "N * 1,5", "½ * N", "N\u200b", "٢ * N", "N\ud800"])
+def test_other_spellings_are_refused_and_not_misread(formula):
+    with pytest.raises(InputError, match="formula"):
+        value_of(formula)
+
+
+def test_a_sum_of_64_bands_is_within_the_limit_but_formulas_of_formulas_count_in_full():
+    assert value_of(" + ".join(["N"] * 64)) == pytest.approx(64 * 0.36)
+    deep = parse("N" + " + N" * 99, {"N": SceneBand("N")})
+    with pytest.raises(InputError, match="150 steps"):
+        parse("x" + " + 1" * 60, {"x": deep})
+
+
+@pytest.mark.parametrize("formula", ["9^9^9^9", "exp(exp(99))", "1 / 10^999"])
+def test_huge_powers_are_missing_and_take_no_time(formula):
+    assert np.isnan(value_of(formula))
+
+
+PIECES = [*"NR()+-*/^,.[]{}:=#'\"\\ \n\0é１", "max(", "sqrt(", "1e99", "9" * 400, "lambda ", "f'{"]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(PIECES) | st.characters(), max_size=12), st.sampled_from([1, 400]))
+def test_any_text_gives_arithmetic_or_an_input_error(pieces, repeats):
+    formula = "".join(pieces[:2]) * repeats + "".join(pieces[2:])
+    try:
+        expression = parse(formula, {name: SceneBand(name) for name in symbols(formula)})
+    except InputError as error:
+        assert "formula" in str(error)
+    else:
+        kinds = {type(node).__name__ for node in expression.walk()}
+        assert kinds <= {"SceneBand", "Constant", "Operation"}
 
 
 @pytest.mark.parametrize("platform", TASSELED_CAP)

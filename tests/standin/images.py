@@ -117,7 +117,6 @@ for _name, _function in TESTS.items():
     algorithm(f"Image.{_name}")(partial(_binary, _name, _function, np.uint8))
 for _name, _rule in UNARY.items():
     algorithm(f"Image.{_name}")(partial(_unary, *_rule))
-algorithm("Image.pow")(partial(_binary, "pow", np.power, np.float64))
 
 
 def constant_band(name, number, mask=1):
@@ -166,6 +165,9 @@ def rename(input, names):
 
 @algorithm("Image.addBands")
 def add_bands(dstImg, srcImg):
+    # The footprint is the first image's. Whether that cuts the other is not said: take the worse.
+    if dstImg.geometry and dstImg.geometry is not srcImg.geometry:
+        srcImg = clip(srcImg, dstImg.geometry)
     bands = {band.name: band for band in dstImg.bands}
     for band in srcImg.bands:
         name, suffix = band.name, 0
@@ -173,9 +175,7 @@ def add_bands(dstImg, srcImg):
             suffix += 1
             name = f"{band.name}_{suffix}"
         bands[name] = replace(band, name=name)
-    # The footprint is the union, for which the whole Earth is near enough.
-    geometry = dstImg.geometry if dstImg.geometry is srcImg.geometry else None
-    return replace(dstImg, bands=list(bands.values()), geometry=geometry)
+    return replace(dstImg, bands=list(bands.values()))
 
 
 @algorithm("Image.updateMask")

@@ -11,8 +11,8 @@ from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.credentials import find_credentials
 from gee_forest.earthengine.destinations import Destination
 from gee_forest.earthengine.doctor.findings import NotCheckedError
-from gee_forest.earthengine.failures import explained_failures, insist
-from gee_forest.earthengine.session import signed_in
+from gee_forest.earthengine.failures import explained_failures
+from gee_forest.earthengine.session import ask, signed_in
 from gee_forest.earthengine.storage import Storage
 from gee_forest.earthengine.transport import Transport
 from gee_forest.errors import InputError
@@ -43,11 +43,7 @@ def project(connection: Connection) -> str:
 
 
 def compute(connection: Connection) -> str:
-    def request() -> None:
-        with signed_in(connection):
-            ee.data.computeValue(ee.Image.constant(0).bandNames())
-
-    insist(request)
+    ask(connection, lambda: ee.Image.constant(0).bandNames().getInfo())
     return "This account may compute."
 
 

@@ -28,6 +28,8 @@ PROBES: dict[str, tuple[Callable[[Service], str], str]] = {
     "composites": (scene_probes.composites, "Do not trust composites at the edges of scenes."),
     "mosaics": (scene_probes.mosaics, "Use an elevation model that is one image."),
     "catalogue": (scene_probes.catalogue, "Do not trust composites or terrain correction."),
+    "sensors": (scene_probes.sensors, "Do not use this sensor."),
+    "products": (scene_probes.products, "Do not use this layer."),
     "trees": (model_probes.trees, LOCAL_ROUTE),
     "models": (model_probes.models, LOCAL_ROUTE),
 }

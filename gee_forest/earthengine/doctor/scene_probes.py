@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from datetime import date
+from itertools import chain
 
 import ee
 import numpy as np
@@ -15,13 +16,16 @@ from gee_forest.earthengine.doctor.patterns import GRID, PIXEL_M, WEST
 from gee_forest.earthengine.masks import constant
 from gee_forest.earthengine.projection import position, projection
 from gee_forest.earthengine.service import Service
-from gee_forest.features.sensors import SENSORS
+from gee_forest.features.products import CANOPY_HEIGHTS, ELEVATION_MODELS, LAND_COVERS, PRODUCTS
+from gee_forest.features.sensors import SENSORS, Sensor
 from gee_forest.features.sources import Composite, Reducer, SceneConstant, Scenes
 from gee_forest.grid import Tile
 
 DAY_MS = 86_400_000
 YEAR = Scenes((), "1970-01-01", "1970-12-31")
 PIXEL = Tile(0, 0, 1, 1)
+# Of any land without snow.
+BRIGHTEST = {"reflectance": (0.03, 0.7), "backscatter in dB": (-25, 5), "embedding": (0.1, 1)}
 
 # A scene's day, its value, and its mask.
 Scene = tuple[int, float, float]
@@ -88,6 +92,44 @@ def catalogue(service: Service) -> str:
     found = service.download([Composite(scenes, "median", red)], Tile(0, 0, 1, 2))
     require_close("a Sentinel-2 median", found, expected)
     return f"A cloud-free Sentinel-2 median equals that of its {len(names)} scenes, read singly."
+
+
+def sensors(service: Service) -> str:
+    bands = {name: _year_of(sensor) for name, sensor in SENSORS.items()}
+    values = iter(service.download([*chain(*bands.values())], PIXEL).ravel())
+    for name, sensor in SENSORS.items():
+        brightest = np.max([next(values) for _ in bands[name]])
+        _require_within(f"the brightest band of {name}", brightest, *BRIGHTEST[sensor.quantity])
+    return "Every sensor has its bands, and they scale to plausible values."
+
+
+def products(service: Service) -> str:
+    values = service.download([product.band for product in PRODUCTS.values()], GRID.whole)
+    found = {n: pd.Series(v.ravel()).median() for n, v in zip(PRODUCTS, values, strict=True)}
+    # The models differ by the height of the trees, and by their errors on slopes.
+    near_srtm = found["srtm"] - 60, found["srtm"] + 60
+    for kind, ends in (
+        (ELEVATION_MODELS, near_srtm),
+        (LAND_COVERS, (10, 100)),
+        (CANOPY_HEIGHTS, (0, 60)),
+    ):
+        for name in kind:
+            _require_within(name, found[name], *ends)
+    return "Every elevation model, land cover and canopy height is there, in its unit."
+
+
+def _year_of(sensor: Sensor) -> list[Composite]:
+    year = 2021 if sensor.is_yearly else 2010 if sensor.first_day.year < 2000 else 2022
+    rule = sensor.cloud_mask(None)
+    scenes = sensor.scenes(date(year, 1, 1), date(year, 12, 31), rule)
+    return [Composite(scenes, "median", sensor.clear_value(band, rule)) for band in sensor.bands]
+
+
+def _require_within(what: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise MismatchError(
+            f"For {what}, Earth Engine gave {value:.4g} in place of {low:g} to {high:g}."
+        )
 
 
 def _reduced(service: Service, reducer: Reducer, scenes: Sequence[Scene]) -> float:

@@ -37,6 +37,8 @@ _SYMBOLS = {
     "swir2": ["S2"],
     "swir22": ["S2"],
 }
+# As in red_edge_1.
+MOST_WORDS = 3
 _SYMBOLS |= {f"re{number}": [f"RE{number}"] for number in (1, 2, 3)}
 
 
@@ -49,7 +51,7 @@ def band_label(text: str) -> str | None:
         return codes.pop() if len(codes) == 1 else None
     # A colour counts only at the end, so that red_river_dem is no band.
     words = re.findall("[a-z0-9]+", RESOLUTION.sub("", text).lower())
-    endings = ("".join(words[start:]) for start in range(len(words)))
+    endings = ("".join(words[start:]) for start in range(-MOST_WORDS, 0))
     return next((ending for ending in endings if ending in _SYMBOLS), None)
 
 

@@ -21,8 +21,8 @@ from gee_forest.local.scenes.bands import (
 from gee_forest.local.scenes.dating import DATE_TAGS, date_and_metadata, is_dated
 from gee_forest.local.scenes.header import Ground, Header, read_header
 from gee_forest.local.scenes.listing import Listing
-from gee_forest.local.scenes.metadata import Metadata, Sun, baseline_number, sun_in
-from gee_forest.local.scenes.names import Identity, identify
+from gee_forest.local.scenes.metadata import Metadata, Sun, sun_in
+from gee_forest.local.scenes.names import Identity, baseline_number, identify
 
 IDENTITY_TAGS = ("PRODUCT_URI", "PRODUCT_ID", "LANDSAT_PRODUCT_ID", "PRODUCT_TYPE")
 MISSION_TAGS = ("SPACECRAFT_ID", "SPACECRAFT_NAME", "PLATFORM")

@@ -1,25 +1,32 @@
-"""A product's metadata: Sentinel-2's MTD files, Landsat's MTL files and STAC items."""
+"""A product's metadata: Sentinel-2's MTD files, Landsat's MTL files and STAC items.
+
+None has a checksum, but each states its date and scaling more than once, or has numbers that all
+products share. So a damaged digit shows as a contradiction.
+"""
 
 import json
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from datetime import date
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 
-from gee_forest.errors import InputError
+from gee_forest.errors import InputError, listing
 from gee_forest.local.scenes.bands import FLAGS, band_label
-from gee_forest.local.scenes.names import SENTINEL_2, Identity, dates_in, identify
+from gee_forest.local.scenes.names import (
+    EARTH_SEARCH,
+    SENTINEL_2,
+    Identity,
+    baseline_number,
+    dates_in,
+    identify,
+)
 
 # The largest real ones, the angle grids of a Sentinel-2 tile, are under 1 MB.
 LARGEST_BYTES = 10_000_000
-FIRST_BASELINE_WITH_OFFSET = 400
-EVERY_BAND = "*"
-# In the order of `band_id`.
-_SENTINEL_BANDS = ("B1", "B2", "B3", "B4", "B5", "B6", "B7", "B8", "B8A", "B9", "B10", "B11", "B12")
 _MTL = re.compile(r".*MTL\.(txt|xml|json)", re.IGNORECASE)
 _MTD = re.compile(r".*(MTD_MSIL(1C|2A)|MTD_TL|(product|granule)[-_]metadata)\.xml", re.IGNORECASE)
 
@@ -29,6 +36,14 @@ class Scaling(NamedTuple):
 
     scale: float
     offset: float
+
+    def __str__(self) -> str:
+        return f"scale {self.scale:g} and offset {self.offset:g}"
+
+
+COLLECTION_2 = Scaling(0.0000275, -0.2)
+# Sentinel-2 before processing baseline 04.00, and since.
+UNSHIFTED, SHIFTED = Scaling(0.0001, 0), Scaling(0.0001, -0.1)
 
 
 class Sun(NamedTuple):
@@ -42,8 +57,7 @@ class Metadata:
     identity: Identity
     day: date | None = None
     sun: Sun | None = None
-    # By band label, or under EVERY_BAND.
-    scalings: Mapping[str, Scaling] = field(default_factory=dict)
+    scaling: Scaling | None = None
     # Whether an archive says that it took Sentinel-2's offset out of its GeoTIFFs.
     is_offset_applied: bool | None = None
 
@@ -68,11 +82,11 @@ def read_metadata(path: Path) -> Metadata | None:
             return _stac_item(path, json.loads(content))
         if _MTL.fullmatch(path.name):
             return _landsat(path, _landsat_groups(path, content))
-        return _sentinel(path, ElementTree.fromstring(content))
+        return _sentinel(path, _xml(content))
     except KeyError as error:
         raise _damaged(path, f"it lacks {error}") from error
-    except (OSError, ValueError, SyntaxError, LookupError, RecursionError) as error:
-        raise _damaged(path, str(error)) from error
+    except (OSError, ValueError, SyntaxError, LookupError, RecursionError, OverflowError) as error:
+        raise _damaged(path, str(error)[:200]) from error
     except (TypeError, AttributeError) as error:
         raise _damaged(path, "its entries are not laid out as usual") from error
 
@@ -100,18 +114,41 @@ def number(value: Any) -> float:
     return result
 
 
-def baseline_number(text: Any) -> int:
-    return round(number(text or 0) * 100)
+def baseline_scaling(baseline: int) -> Scaling:
+    return SHIFTED if baseline >= 400 else UNSHIFTED
 
 
 def _damaged(path: Path, cause: str) -> InputError:
     return InputError(f"The metadata in {path} cannot be read: {cause}. Download the file again.")
 
 
-def _day(text: str) -> date:
-    if len(days := dates_in(text)) != 1:
-        raise ValueError(f"'{text[:40]}' is not a date")
-    return days.pop()
+def _xml(content: bytes) -> ElementTree.Element:
+    # No product has entities, which can expand to gigabytes. The zeros are those of UTF-16.
+    if b"<!ENTITY" in content.replace(b"\0", b""):
+        raise ValueError("it declares XML entities")
+    return ElementTree.fromstring(content)
+
+
+def _day(text: str, *names: str) -> date:
+    """The day of a time in UTC, which the dates in the scene's names must confirm."""
+    moment = datetime.fromisoformat(text)
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    # A name has the start of a pass, which may lie on the other side of midnight.
+    near = {(moment + timedelta(hours=hours * ("T" in text))).date() for hours in (-1, 1)}
+    for name in names:
+        if (named := dates_in(name)) and not named & near:
+            raise ValueError(f"its date {moment.date()} is not that of {name}")
+    return moment.date()
+
+
+def _one_scaling(scalings: set[Scaling]) -> Scaling | None:
+    if len(scalings) > 1:
+        raise ValueError(f"it gives both {' and '.join(f'({each})' for each in sorted(scalings))}")
+    return min(scalings, default=None)
+
+
+def _by_baseline(*baselines: int) -> set[Scaling]:
+    return {baseline_scaling(baseline) for baseline in baselines if baseline}
 
 
 def _sentinel(path: Path, root: ElementTree.Element) -> Metadata:
@@ -120,25 +157,21 @@ def _sentinel(path: Path, root: ElementTree.Element) -> Metadata:
         angles = {node.tag: node.text for node in root.iterfind(".//{*}Mean_Sun_Angle/*")}
         sun = sun_in({f"MEAN_SOLAR_{tag}": text for tag, text in angles.items()})
         identity = identify(texts.get("TILE_ID_2A") or texts["TILE_ID"])
-        return Metadata(path, identity, _day(texts["SENSING_TIME"]), sun)
-    identity = identify(texts.get("PRODUCT_URI_2A") or texts["PRODUCT_URI"])
-    identity = replace(identity, baseline=baseline_number(texts["PROCESSING_BASELINE"]))
-    scalings = {} if identity.level == 1 else _sentinel_scalings(root, texts, identity.baseline)
-    return Metadata(path, identity, _day(texts["PRODUCT_START_TIME"]), scalings=scalings)
-
-
-def _sentinel_scalings(
-    root: ElementTree.Element, texts: Mapping[str, str], baseline: int
-) -> dict[str, Scaling]:
+        strip = re.findall(r"_S(\d{8}T\d{6})", texts.get("DATASTRIP_ID", ""))
+        return Metadata(path, identity, _day(texts["SENSING_TIME"], *strip), sun)
+    name = texts.get("PRODUCT_URI_2A") or texts["PRODUCT_URI"]
+    named, baseline = identify(name), baseline_number(texts["PROCESSING_BASELINE"])
+    identity, day = Identity(baseline=baseline) | named, _day(texts["PRODUCT_START_TIME"], name)
+    if identity.level == 1:
+        return Metadata(path, identity, day)
     unit = number(texts.get("L2A_BOA_QUANTIFICATION_VALUE") or texts["BOA_QUANTIFICATION_VALUE"])
-    if unit <= 0:
-        raise ValueError(f"its BOA_QUANTIFICATION_VALUE is {unit:g}")
-    offsets = {
-        _SENTINEL_BANDS[int(node.attrib["band_id"])]: number(node.text)
-        for node in root.iterfind(".//{*}BOA_ADD_OFFSET")
-    }
-    offsets[EVERY_BAND] = -1000 if baseline >= FIRST_BASELINE_WITH_OFFSET else 0
-    return {band: Scaling(1 / unit, offset / unit) for band, offset in offsets.items()}
+    offsets = {number(node.text) for node in root.iterfind(".//{*}BOA_ADD_OFFSET")}
+    if unit != 10000 or offsets - {0, -1000}:
+        found = listing(f"{each:g}" for each in (unit, *offsets))
+        raise ValueError(f"its quantification value and offsets ({found}) are not Sentinel-2's")
+    listed = {SHIFTED if offset else UNSHIFTED for offset in offsets}
+    scaling = _one_scaling(listed | _by_baseline(baseline, named.baseline))
+    return Metadata(path, identity, day, scaling=scaling or UNSHIFTED)
 
 
 def _landsat_groups(path: Path, content: bytes) -> dict[str, dict[str, Any]]:
@@ -146,8 +179,7 @@ def _landsat_groups(path: Path, content: bytes) -> dict[str, dict[str, Any]]:
     if path.suffix.lower() == ".json":
         return next(iter(json.loads(content).values()), {})
     if path.suffix.lower() == ".xml":
-        root = ElementTree.fromstring(content)
-        return {group.tag: {entry.tag: entry.text for entry in group} for group in root}
+        return {group.tag: {entry.tag: entry.text for entry in group} for group in _xml(content)}
     groups: dict[str, dict[str, Any]] = {}
     entries: dict[str, Any] = {}
     unclosed = 0
@@ -172,13 +204,14 @@ def _landsat(path: Path, groups: Mapping[str, Mapping[str, Any]]) -> Metadata:
         return Metadata(path, identity, min(dates_in(product), default=None))
     # The Level-1 groups further down use the same keys for other numbers.
     factors = groups["LEVEL2_SURFACE_REFLECTANCE_PARAMETERS"]
-    scalings = {
-        f"B{band}": Scaling(number(scale), number(factors[f"REFLECTANCE_ADD_BAND_{band}"]))
-        for band in range(1, 8)
-        if (scale := factors.get(f"REFLECTANCE_MULT_BAND_{band}"))
+    stated = {
+        Scaling(number(scale), number(factors[key.replace("MULT", "ADD")]))
+        for key, scale in factors.items()
+        if key.startswith("REFLECTANCE_MULT_BAND_")
     }
-    attributes = groups["IMAGE_ATTRIBUTES"]
-    return Metadata(path, identity, _day(attributes["DATE_ACQUIRED"]), sun_in(attributes), scalings)
+    scaling, about = _one_scaling(stated | {COLLECTION_2}), groups["IMAGE_ATTRIBUTES"]
+    time = "T".join(filter(None, [about["DATE_ACQUIRED"], about.get("SCENE_CENTER_TIME")]))
+    return Metadata(path, identity, _day(time, product), sun_in(about), scaling)
 
 
 def _stac_item(path: Path, item: Any) -> Metadata | None:
@@ -186,30 +219,35 @@ def _stac_item(path: Path, item: Any) -> Metadata | None:
         return None
     # Archives put the same property under different prefixes.
     properties = {key.split(":")[-1]: value for key, value in item["properties"].items()}
-    baseline = baseline_number(properties.get("processing_baseline"))
-    identity = Identity(baseline=baseline) | identify(properties.get("product_uri") or "")
-    identity |= identify(item["id"])
+    names = properties.get("product_uri") or "", item["id"]
+    identity = identify(names[0]) | identify(names[1])
     for key in ("datastrip_id", "product_type", "platform"):
         identity |= identify(properties.get(key) or "")
     if not identity.missions:
         return None
-    scalings = _asset_scalings(item["assets"])
-    if identity.missions == SENTINEL_2 and identity.baseline:
-        has_offset = identity.baseline >= FIRST_BASELINE_WITH_OFFSET
-        scalings[EVERY_BAND] = Scaling(0.0001, -0.1 if has_offset else 0)
-    day = _day(properties.get("datetime") or properties["start_datetime"])
+    scaling = None
+    if identity.missions == SENTINEL_2:
+        baseline = baseline_number(properties.get("processing_baseline"))
+        scaling = _one_scaling(_by_baseline(baseline, identity.baseline))
+        identity = replace(identity, baseline=baseline or identity.baseline)
     is_applied = properties.get("boa_offset_applied")
     if not isinstance(is_applied, bool | None):
         raise ValueError(f"boa_offset_applied is {is_applied!r}, not true or false")
-    return Metadata(path, identity, day, sun_in(properties), scalings, is_applied)
+    if EARTH_SEARCH.search(item["id"]):
+        is_applied = bool(is_applied)
+    if not is_applied and identity.level != 1:
+        scaling = _one_scaling(_asset_scalings(item["assets"])) or scaling
+    time = properties.get("datetime") or properties["start_datetime"]
+    day = _day(time, *(name for name in names if identify(name).tile))
+    return Metadata(path, identity, day, sun_in(properties), scaling, is_applied)
 
 
-def _asset_scalings(assets: Mapping[str, Any]) -> dict[str, Scaling]:
-    scalings = {}
+def _asset_scalings(assets: Mapping[str, Any]) -> set[Scaling]:
+    scalings = set()
     for key, asset in assets.items():
         label = band_label(Path(asset.get("href", "").split("?")[0]).stem) or band_label(key)
         band = (asset.get("raster:bands") or asset.get("bands") or [{}])[0]
         entries = {name.removeprefix("raster:"): value for name, value in (asset | band).items()}
         if label and label not in FLAGS and "scale" in entries and "offset" in entries:
-            scalings[label] = Scaling(number(entries["scale"]), number(entries["offset"]))
+            scalings.add(Scaling(number(entries["scale"]), number(entries["offset"])))
     return scalings

@@ -11,6 +11,8 @@ SENTINEL_2 = frozenset({"Sentinel-2"})
 EARLY_LANDSAT = frozenset({"Landsat 4", "Landsat 5", "Landsat 7"})
 LATE_LANDSAT = frozenset({"Landsat 8", "Landsat 9"})
 LANDSAT = EARLY_LANDSAT | LATE_LANDSAT
+# Names also come from inside files, and some patterns take quadratic time.
+LONGEST_NAME = 1000
 
 
 def word(pattern: str) -> re.Pattern[str]:
@@ -20,7 +22,7 @@ def word(pattern: str) -> re.Pattern[str]:
 
 RESOLUTION = word(r"R?(\d+)m")
 # Sentinel-2's own name for an image. At Level-1 it lacks the resolution.
-NATIVE_IMAGE = re.compile(r"T\d\d[A-Z]{3}_\d{8}T\d{6}_(?:B\d[\dA]|SCL)(?:_(?P<metres>\d\d)m)?")
+NATIVE_IMAGE = re.compile(r"T\d\d[A-Z]{3}_\d{8}T\d{6}_(?:B\d[\dA]|SCL)(?:_(?P<metres>[126]0)m)?")
 EARTH_SEARCH = word(r"S2[A-D]_\d\d?[A-Z]{3}_\d{8}_\d+_L2A")
 # Previews, and the layers of a product that are neither reflectance nor a mask in use.
 EXTRA = word(
@@ -83,16 +85,25 @@ class Identity:
 
 @lru_cache(maxsize=1024)
 def identify(name: str) -> Identity:
+    name = name[:LONGEST_NAME]
     product = _PRODUCT.search(name)
+    baseline = _found(r"_N(\d\d\.?\d\d)(?!\d)", name).replace(".", "")
     return Identity(
         product=product[0].upper() if product else "",
         missions=_missions(name),
         tile=_found(_TILE, name).upper(),
         time=_found(r"(?:MSIL2A|T\d\d[A-Z]{3})_\d{8}T(\d{6})_[NRBS]|^\d{8}T(\d{6})_", name),
-        baseline=int(_found(r"_N(\d\d\.?\d\d)(?!\d)", name).replace(".", "") or 0),
+        baseline=baseline_number(int(baseline or 0) / 100),
         strip=_found(r"(?:_A\d{6}_|_S)\d{8}T(\d{6})", name),
         level=1 if _LEVEL_1.search(name) else 2 if _LEVEL_2.search(name) else 0,
     )
+
+
+def baseline_number(value: str | float | None) -> int:
+    """400 for 04.00. Sen2Cor run by a user writes 99.99, which says nothing of the offset."""
+    if not 0 <= (baseline := float(value or 0)) < 100:
+        raise ValueError(f"{baseline:g} is no processing baseline")
+    return round(baseline * 100) % 9999
 
 
 def dates_in(text: str) -> set[date]:

@@ -5,9 +5,9 @@ import math
 from gee_forest.errors import InputError
 from gee_forest.features.sensors import SENSORS, Sensor
 from gee_forest.features.sources import Folder
-from gee_forest.local.scenes.bands import FLAGS, catalogue_name, is_sentinel_2
+from gee_forest.local.scenes.bands import FLAGS, is_sentinel_2
 from gee_forest.local.scenes.images import Image
-from gee_forest.local.scenes.metadata import EVERY_BAND, FIRST_BASELINE_WITH_OFFSET, Scaling
+from gee_forest.local.scenes.metadata import COLLECTION_2, SHIFTED, Scaling, baseline_scaling
 from gee_forest.local.scenes.names import EARTH_SEARCH, NATIVE_IMAGE
 from gee_forest.local.scenes.scene import BandFile
 
@@ -68,7 +68,7 @@ def _in_tags(image: Image, name: str, sensor: Sensor) -> Statements:
         return {"its scale and offset tags": scaling}
     # GDAL copies this tag from a product, also into files that it converts.
     added = (image.header.tags | image.header.band_tags[index]).get("BOA_ADD_OFFSET", "")
-    if added.removeprefix("-").isdecimal() and _dtype(image) in _usual_types(sensor):
+    if added in ("0", "-1000") and _dtype(image) in _usual_types(sensor):
         return {"its tag BOA_ADD_OFFSET": Scaling(sensor.scale, int(added) * sensor.scale)}
     return {}
 
@@ -80,11 +80,7 @@ def _in_product(image: Image, name: str, sensor: Sensor) -> Statements:
         return {applied[0]: Scaling(sensor.scale, 0)}
     if _is_in_doubt(image):
         return {}
-    stated = {}
-    for each in image.metadata:
-        own = (s for label, s in each.scalings.items() if catalogue_name(label, sensor) == name)
-        if scaling := next(own, each.scalings.get(EVERY_BAND)):
-            stated[each.path.name] = scaling
+    stated = {each.path.name: each.scaling for each in image.metadata if each.scaling}
     return stated or _in_name(image, name, sensor)
 
 
@@ -92,12 +88,12 @@ def _in_name(image: Image, name: str, sensor: Sensor) -> Statements:
     identity = image.identity
     if not is_sentinel_2(sensor):
         has_usgs_name = image.path.stem.upper() == f"{identity.product}_{name}"
-        return {"its name": Scaling(sensor.scale, sensor.offset)} if has_usgs_name else {}
+        return {"its name": COLLECTION_2} if has_usgs_name else {}
     # An export keeps its product's name and baseline even when the offset has been taken out.
     is_native = _is_jp2(image) or NATIVE_IMAGE.fullmatch(image.path.stem)
     if identity.baseline and (is_native or not _had_offset(image)):
         source = f"its processing baseline {identity.baseline / 100:05.2f}"
-        return {source: Scaling(sensor.scale, -0.1 if _had_offset(image) else 0)}
+        return {source: baseline_scaling(identity.baseline)}
     return {}
 
 
@@ -106,7 +102,7 @@ def _is_jp2(image: Image) -> bool:
 
 
 def _had_offset(image: Image) -> bool:
-    return image.identity.baseline >= FIRST_BASELINE_WITH_OFFSET
+    return baseline_scaling(image.identity.baseline) == SHIFTED
 
 
 def _is_in_doubt(image: Image) -> bool:
@@ -122,7 +118,7 @@ def _agreed(image: Image, stated: Statements, folder: Folder) -> Scaling:
     for other_source, other in others:
         if not all(map(_is_same, scaling, other)):
             raise InputError(
-                f"{image.path} has {_words(scaling)} by {source}, but {_words(other)} by "
+                f"{image.path} has {scaling} by {source}, but {other} by "
                 f"{other_source}. Correct or remove the one that is wrong."
             )
     for key, setting, value in zip(
@@ -142,7 +138,7 @@ def _plausible(image: Image, source: str, scaling: Scaling) -> Scaling:
     is_wide_integer = "int" in _dtype(image) and "8" not in _dtype(image)
     if not (0 < scaling.scale <= (0.01 if is_wide_integer else 1) and abs(scaling.offset) <= 1):
         raise InputError(
-            f"With {_words(scaling)} from {source}, the {_dtype(image)} numbers of {image.path} "
+            f"With {scaling} from {source}, the {_dtype(image)} numbers of {image.path} "
             "are not reflectance. Give both so that stored * scale + offset lies between 0 and 1, "
             "such as scale 0.0001 and offset -0.1."
         )
@@ -161,10 +157,6 @@ def _unknown_offset(image: Image) -> InputError:
         "(water and shade then lie just above 1000), or `offset = 0` if not, as in exports from "
         f"Earth Engine. {hint}"
     )
-
-
-def _words(scaling: Scaling) -> str:
-    return f"scale {scaling.scale:g} and offset {scaling.offset:g}"
 
 
 def _is_same(one: float, other: float) -> bool:

@@ -46,7 +46,7 @@ def test_landsat_products(data):
 def test_the_three_formats_of_an_mtl_file_agree(data):
     read = [read_metadata(path) for path in data.glob("landsat_c2_products/*008059*/*_MTL.*")]
     expected = date(2019, 12, 1), (57.08727307, 136.31696044), (2.75e-5, -0.2)
-    assert [(each.day, each.sun, each.scalings["B4"]) for each in read] == [expected] * 3
+    assert [(each.day, each.sun, each.scaling) for each in read] == [expected] * 3
 
 
 def test_series_split_by_resolution(data):

@@ -27,13 +27,24 @@ def test_the_baseline_decides_and_not_the_date(tmp_path, baseline, day, stored):
     assert reflectance(find(tmp_path)[0], "B4", stored) == pytest.approx(0.15)
 
 
-def test_each_band_gets_its_own_listed_offset(tmp_path):
-    safe(tmp_path, offsets=range(-1000, -1013, -1))
-    bands = find(tmp_path)[0].bands
-    assert [(bands[name].gain, bands[name].bias) for name in ("B4", "B8A")] == [
-        (1, -1003),
-        (1, -1008),
-    ]
+def test_a_harmonised_export_is_not_shifted_again(tmp_path):
+    image(tmp_path / f"{product_name('04.00')}.tif", "B4", "B8", PROCESSING_BASELINE="04.00")
+    assert reflectance(find(tmp_path, offset=0)[0], "B4", 1500) == pytest.approx(0.15)
+
+
+def test_offsets_that_no_product_has_are_refused(tmp_path):
+    safe(tmp_path, offsets=[-1000, -1000, -1000, -1900])
+    with pytest.raises(InputError, match="-1900"):
+        find(tmp_path)
+
+
+@pytest.mark.parametrize(("offsets", "stored"), [([], 1500), ([0], 1500), ([-1000] * 13, 2500)])
+def test_a_users_own_sen2cor_product_has_the_offset_that_it_lists(tmp_path, offsets, stored):
+    product = safe(tmp_path, "99.99", offsets=offsets)
+    assert reflectance(find(tmp_path)[0], "B4", stored) == pytest.approx(0.15)
+    (product / "MTD_MSIL2A.xml").unlink()
+    with pytest.raises(InputError, match="not known"):
+        find(tmp_path)
 
 
 @pytest.mark.parametrize(
