@@ -38,6 +38,10 @@ def linked_groups(plots: int, starts: np.ndarray, ends: np.ndarray) -> np.ndarra
 
 def _first_with_same_label(labels: ArrayLike) -> np.ndarray:
     """For each plot, the row of the first with its label. A label may be a row, such as (x, y)."""
+    if isinstance(labels, np.ndarray) and labels.ndim == 1 and labels.dtype.kind == "i":
+        # Every inner fit comes here with numbered groups.
+        _, firsts, number = np.unique(labels, return_index=True, return_inverse=True)
+        return firsts[number]
     rows = pd.DataFrame(labels) if getattr(labels, "ndim", 1) == 2 else None
     values = pd.Series(labels, dtype=object) if rows is None else rows.itertuples(index=False)
     first: dict[object, int] = {}

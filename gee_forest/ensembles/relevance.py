@@ -5,7 +5,7 @@ variances of the signal, of the noise, and of an effect that the plots of a grou
 """
 
 import numpy as np
-from scipy.linalg import cho_solve, cholesky
+from scipy.linalg.lapack import dtrtri
 from scipy.optimize import minimize
 
 from gee_forest.ensembles.shrinkage import TINY, Sample
@@ -51,15 +51,17 @@ def misfit(
     points, y, group = sample.Z[rows] * _inverses(logs), sample.y[rows], sample.group[rows]
     variances = np.exp(logs[-3:])
     signal, noise = variances[0] * similarities(points, points), variances[1] / weight[rows]
-    shared = variances[2] * (not is_ungrouped(sample.group)) * (group[:, None] == group)
-    factor = cholesky(signal + shared + np.diag(noise + JITTER), lower=True)
-    precision = cho_solve((factor, True), np.eye(len(y)))
-    pull = precision @ y
-    slope = (precision - np.outer(pull, pull)) / 2  # With respect to each covariance.
+    shared = 0 if is_ungrouped(sample.group) else variances[2] * (group[:, None] == group)
+    covariance = signal + shared
+    covariance[np.diag_indices(len(y))] += noise + JITTER
+    whitening, _ = dtrtri(np.linalg.cholesky(covariance).T, overwrite_c=True)
+    slope = whitening @ whitening.T  # The precision, so far.
+    pull = slope @ y
+    slope -= np.outer(pull, pull)  # Twice the slope with respect to each covariance.
     along = slope * signal
     lengths = 2 * (points * (along @ points - along.sum(axis=1)[:, None] * points)).sum(axis=0)
     others = lengths.sum(), along.sum(), slope.diagonal() @ noise, (slope * shared).sum()
-    return y @ pull / 2 + np.log(factor.diagonal()).sum(), np.r_[lengths, others]
+    return y @ pull / 2 - np.log(whitening.diagonal()).sum(), np.r_[lengths, others] / 2
 
 
 def _inverses(logs: np.ndarray) -> np.ndarray:

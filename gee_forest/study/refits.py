@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from gee_forest.estimation.design import ratio
 from gee_forest.estimation.jackknife import deviations, subsamples
@@ -18,6 +17,7 @@ from gee_forest.frozen.tables import stack_by_name
 from gee_forest.models.freeze import freeze
 from gee_forest.plots.status import OK
 from gee_forest.progress import track
+from gee_forest.study.groups import plot_links
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
 from gee_forest.study.sample import feature_table, read_samples
@@ -58,8 +58,7 @@ class Refits:
         features = feature_table(samples[used], sampled).astype(float)
         observed = samples[sampled["target"]][used].to_numpy(dtype=float)
         places = None if plots.geometry is None else on_same_ground(plots.geometry[used])
-        labels = [one[used] for one in (plots.ids, plots.cluster) if one is not None]
-        group = group_numbers(len(observed), shared_groups(*labels, places))
+        group = group_numbers(len(observed), shared_groups(*plot_links(self.inputs, used), places))
 
         final = load_model(self.done["fit"].folder / MODEL)
         candidate, is_kept = self._candidate(features, final), subsamples(group, seed)
@@ -69,9 +68,9 @@ class Refits:
         drop = validation.outlier_sd if validation.drop_outliers else None
         fit = partial(fit, drop_beyond_sd=drop, by_name=False, seed=seed)
         jobs = [partial(fit, np.flatnonzero(rows)) for rows in is_kept]
-        with threadpool_limits(1):
-            fits = dict(track(run_each(jobs), "Refitting for the model's error", len(jobs)))
-        models = [replace(freeze(fits[at][0]), minimum=final.minimum) for at in sorted(fits)]
+        fits = dict(track(run_each(jobs), "Refitting for the model's error", len(jobs)))
+        limits: dict[str, Any] = {"minimum": final.minimum, "maximum": final.maximum}
+        models = [replace(freeze(fits[at][0]), **limits) for at in sorted(fits)]
         return _Fitted(models, is_kept, _predict(models, features))
 
     def _candidate(self, features: pd.DataFrame, final: FrozenModel) -> Candidate:

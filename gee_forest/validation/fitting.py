@@ -1,7 +1,9 @@
-"""Running many fits: in this process, and in others too once that is worth their start."""
+"""Running many fits: on threads, and in other processes once that is worth their start."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
+from contextlib import ExitStack
 from importlib import import_module
 from queue import SimpleQueue
 from threading import Event, Thread
@@ -14,29 +16,30 @@ from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 
-# A process takes seconds to load the libraries, so quicker work is done without any. This is
-# CPU time, as on a busy machine more processes would not help.
-PATIENCE_SECONDS = 1.5
+# Threads gain less than processes, as small fits spend much of their time in Python. But a process
+# takes seconds to load the libraries. This is CPU time, as a busy machine has no core to offer.
+PATIENCE_SECONDS = 8.0
 
 
 def run_each(jobs: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
-    """Each job's number and result, in no fixed order.
-
-    Small trees spend most of their time in Python, so this takes processes, not threads.
-    """
+    """Each job's number and result, in no fixed order. A job's libraries get one thread."""
     shared = _Jobs(jobs)
-    for _ in range(min(cpu_count(), len(jobs)) - 1):
-        Thread(target=shared.help, daemon=True).start()
-    try:
-        for _ in jobs:
-            yield shared.next_result()
-    finally:
-        shared.over.set()
+    # Both settings belong to the process, so threads that set and restore them could leave any.
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"sklearn\.neural_network")
+        for _ in range(min(cpu_count(), len(jobs)) - 1):
+            Thread(target=shared.help, daemon=True).start()
+        try:
+            for _ in jobs:
+                yield shared.next_result()
+        finally:
+            shared.over.set()
 
 
 class _Jobs(Generic[Result]):
     def __init__(self, jobs: Sequence[Callable[[], Result]]) -> None:
         self.over = Event()
+        self._due = process_time() + PATIENCE_SECONDS
         self._waiting = enumerate(jobs)  # Taking from it is atomic.
         self._finished: SimpleQueue[tuple[int, Future[Result]]] = SimpleQueue()
 
@@ -47,17 +50,22 @@ class _Jobs(Generic[Result]):
         return number, future.result()
 
     def help(self) -> None:
-        """Feed one other process. It takes no job until it is ready, so none waits for it."""
-        due = process_time() + PATIENCE_SECONDS
-        while process_time() < due:
-            if self.over.wait(0.1):
-                return
-        with ProcessPoolExecutor(1) as process:
-            process.submit(_load_libraries).result()
+        """Do jobs on this thread, until a process of its own is ready to take them."""
+        loaded: Future[None] | None = None
+        with ExitStack() as stack:
             while not self.over.is_set() and (taken := next(self._waiting, None)):
-                future = process.submit(_on_one_thread, taken[1])
-                wait([future])
-                self._finished.put((taken[0], future))
+                (number, job), outcome = taken, Future[Result]()
+                try:
+                    if loaded is None and process_time() >= self._due:
+                        process = stack.enter_context(ProcessPoolExecutor(1))
+                        loaded = process.submit(_load_libraries)
+                    if loaded and loaded.done():
+                        outcome.set_result(process.submit(_on_one_thread, job).result())
+                    else:
+                        outcome.set_result(job())
+                except BaseException as error:  # noqa: BLE001 (`next_result` raises it)
+                    outcome.set_exception(error)
+                self._finished.put((number, outcome))
 
 
 def _load_libraries() -> None:

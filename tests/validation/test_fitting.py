@@ -1,24 +1,23 @@
 import os
 import time
 from functools import partial
+from threading import Barrier
 
 import pytest
 
 from gee_forest.validation import fitting
 
 
-def meet(folder):
-    """Ends only once another process runs it too."""
+def wait_for_another_process(folder):
+    """Slow, until a second process has run it too."""
     (folder / str(os.getpid())).touch()
-    for _ in range(6000):
-        if len(list(folder.iterdir())) > 1:
-            break
-        time.sleep(0.05)
+    if len(list(folder.iterdir())) < 2:
+        time.sleep(0.5)
     return os.getpid()
 
 
 def fail_elsewhere(folder, home):
-    if meet(folder) != home:
+    if wait_for_another_process(folder) != home:
         raise ValueError("from the other process")
 
 
@@ -36,11 +35,16 @@ def test_quick_work_starts_no_process(two_cores):
     assert dict(fitting.run_each([os.getpid] * 6)) == dict.fromkeys(range(6), os.getpid())
 
 
-def test_slow_work_is_shared(impatient, tmp_path):
-    found = dict(fitting.run_each([partial(meet, tmp_path)] * 3))
-    assert set(found) == {0, 1, 2} and len(set(found.values())) == 2
+def test_quick_work_is_shared_between_threads(two_cores):
+    meeting = Barrier(2, timeout=60)
+    assert sorted(place for _, place in fitting.run_each([meeting.wait] * 2)) == [0, 1]
+
+
+def test_slow_work_is_shared_between_processes(impatient, tmp_path):
+    slow = [partial(wait_for_another_process, tmp_path)] * 400
+    assert any(pid != os.getpid() for _, pid in fitting.run_each(slow))
 
 
 def test_an_error_in_another_process_is_raised_here(impatient, tmp_path):
     with pytest.raises(ValueError, match="from the other process"):
-        list(fitting.run_each([partial(fail_elsewhere, tmp_path, os.getpid())] * 2))
+        list(fitting.run_each([partial(fail_elsewhere, tmp_path, os.getpid())] * 400))
