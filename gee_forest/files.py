@@ -46,7 +46,7 @@ def together(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(".part", ".", folder) as scratch:
         yield Path(scratch)
         require_unchanged(path for path in before if state(path) != before[path])
-        # In this order, a raster's sidecar is there before it.
+        # A raster comes after its sidecars, and the first name after those that extend it.
         made = sorted(filter(Path.is_file, Path(scratch).iterdir()), reverse=True)
         for path in reversed(made):
             (folder / path.name).unlink(missing_ok=True)

@@ -1,6 +1,8 @@
 """The commands: each parses, calls one function and shows the result."""
 
+import errno
 import logging
+import signal
 import sys
 
 import typer
@@ -51,13 +53,19 @@ def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, 2 when the user's input is at fault and 1 otherwise."""
     arguments = sys.argv[1:] if arguments is None else arguments
     logging.basicConfig(format="Note: %(message)s")
+    # A scheduler's stop removes scratch files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         app([word for word in arguments if word != "--debug"], prog_name="gee-forest")
     except Exception as error:
         if "--debug" in arguments:
             raise
-        if isinstance(error, GeeForestError | OSError):
+        if isinstance(error, OSError) and error.strerror:
+            place = f": {error.filename}" if error.filename else ""
+            typer.echo(f"Error: {error.strerror}{place}", err=True)
+        elif isinstance(error, GeeForestError | OSError):
             typer.echo(f"Error: {error}", err=True)
         else:
             typer.echo(f"Unexpected error: {error!r}. Add --debug to see where.", err=True)
-        sys.exit(2 if isinstance(error, WRONG_INPUT) else 1)
+        is_read_only = getattr(error, "errno", None) == errno.EROFS
+        sys.exit(2 if is_read_only or isinstance(error, WRONG_INPUT) else 1)

@@ -15,10 +15,8 @@ def update(
     scheduler: Scheduler = None,
 ) -> None:
     """Map each period that is due with the saved model."""
-    from gee_forest.study.update import update
-
     with gf.cluster(None if dry_run else scheduler):
-        typer.echo(update(gf.Study.load(study), dry_run=dry_run))
+        typer.echo(gf.Study.load(study).update(dry_run=dry_run))
 
 
 def schedule(
@@ -36,9 +34,5 @@ def schedule(
     ] = None,
 ) -> None:
     """Write the files that run `update` every week."""
-    from gee_forest.study.schedule import schedule
-
-    loaded = gf.Study.load(study)
-    typer.echo(
-        schedule(loaded, kind, folder=folder, key_file=key_file, sign_in=sign_in, install=install)
-    )
+    options = {"folder": folder, "key_file": key_file, "sign_in": sign_in, "install": install}
+    typer.echo(gf.Study.load(study).schedule(kind, **options))

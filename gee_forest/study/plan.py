@@ -1,11 +1,12 @@
-"""What a run would do and how large it is, found without running a step or fetching a pixel."""
+"""Dry runs: what would be done and how large it is, without running a step or fetching a pixel."""
 
 import math
+from collections.abc import Sequence
 
 from gee_forest.earthengine.translation.nodes import layers_of
 from gee_forest.features.calibration import moved
+from gee_forest.features.expression import Expression
 from gee_forest.frozen.model import load_model
-from gee_forest.mapping.maps import land_pixels
 from gee_forest.mapping.pixel_sample import SAMPLE_PIXELS
 from gee_forest.study.export.samples import PIXELS_PER_TASK
 from gee_forest.study.inputs import Inputs
@@ -25,7 +26,7 @@ def plan(results: ResultsFolder, inputs: Inputs) -> list[str]:
     if any(one.is_remote for one in inputs.features):
         lines.append(_batch_tasks(inputs, is_sampled="sample" in done))
     if "map" in steps and "map" not in done:
-        lines += _map_size(inputs, done)
+        lines += [map_size(inputs), *_map_download(inputs, done)]
     return lines
 
 
@@ -39,13 +40,25 @@ def _batch_tasks(inputs: Inputs, *, is_sampled: bool) -> str:
     return f"Batch tasks: {'; '.join(tasks) or 'none'}"
 
 
-def _map_size(inputs: Inputs, done: dict[str, Outcome]) -> list[str]:
-    grid, shift = inputs.grid, map_shift(inputs.settings)
-    sizes = land_pixels(inputs.region_lands, grid, inputs.settings.output.tile_size)
-    lines = [
-        f"Map of {grid.width:,} x {grid.height:,} pixels in {grid.crs.name}, "
-        f"{sum(sizes.values()):,} of them in the region"
-    ]
+def grid_size(inputs: Inputs) -> str:
+    return f"{inputs.grid.width:,} x {inputs.grid.height:,} pixels in {inputs.grid.crs.name}"
+
+
+def map_size(inputs: Inputs) -> str:
+    return (
+        f"Map of {grid_size(inputs)}, {sum(inputs.region_tiles.values()):,} of them in the region"
+    )
+
+
+def download_size(inputs: Inputs, *maps: Sequence[Expression]) -> str:
+    """Of what the cache and the collected exports lack of each map's expressions."""
+    sizes = [inputs.earth_engine.pending_download(one, list(inputs.region_tiles)) for one in maps]
+    requests, size = map(sum, zip(*sizes, strict=True))
+    return f"Download of at most {size / 1e6:,.1f} MB in {requests:,} requests"
+
+
+def _map_download(inputs: Inputs, done: dict[str, Outcome]) -> list[str]:
+    lines, shift = [], map_shift(inputs.settings)
     remote, more = moved([one.expression for one in inputs.features if one.is_remote], shift), ""
     # Another year's corrections are calibrated on its own pixels, which a plan does not fetch.
     if remote and {"sample", "fit"} <= set(done) and not shift:
@@ -57,7 +70,4 @@ def _map_size(inputs: Inputs, done: dict[str, Outcome]) -> list[str]:
         if route.is_remote:
             remote = layers_of(model, remote)
             more = f", and the features at about {SAMPLE_PIXELS:,} pixels"
-    if remote:
-        requests, size = inputs.earth_engine.pending_download(remote, list(sizes))
-        lines.append(f"Download of at most {size / 1e6:,.1f} MB in {requests:,} requests{more}")
-    return lines
+    return [*lines, download_size(inputs, remote) + more] if remote else lines

@@ -30,9 +30,9 @@ from gee_forest.study.steps import (
     REPORT,
     UNCERTAINTY,
     VALIDATION,
+    versions,
 )
 from gee_forest.study.summary import cautions
-from gee_forest.study.versions import versions
 
 # Beyond these, a page is too long to read or too slow to draw. The result files hold all.
 LISTED_ROWS = 300

@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from gee_forest.errors import InputError
 from gee_forest.files import read_json
-from gee_forest.plots.output import read_written_csv
-from gee_forest.study.display import Page, estimates_html, summary_html
 from gee_forest.study.hashes import FileHashes
 from gee_forest.study.results import Outcome
 from gee_forest.study.steps import ESTIMATES, MODEL, REPORT, SAMPLES, STEPS, VALIDATION
 
+# A rerun with nothing to do must not wait for these, so each property imports its own.
 if TYPE_CHECKING:
+    import pandas as pd
+
     from gee_forest.frozen.model import FrozenModel
+    from gee_forest.study.display import Page
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Run:
         return {step: outcome.facts for step, outcome in self.done.items()}
 
     @property
-    def samples(self) -> pd.DataFrame:
+    def samples(self) -> "pd.DataFrame":
         from gee_forest.study.sample import read_samples
 
         self._file(SAMPLES)
@@ -51,14 +51,17 @@ class Run:
         return load_model(self._file(MODEL))
 
     @property
-    def estimates(self) -> pd.DataFrame:
+    def estimates(self) -> "pd.DataFrame":
+        from gee_forest.plots.output import read_written_csv
         from gee_forest.study.estimate.table import TEXT_COLUMNS
 
         return read_written_csv(self._file(ESTIMATES), text_columns=TEXT_COLUMNS)
 
     @property
-    def report(self) -> Page:
+    def report(self) -> "Page":
         """The report, which shows itself in Jupyter."""
+        from gee_forest.study.display import Page
+
         return Page(self._file(REPORT))
 
     def __repr__(self) -> str:
@@ -66,6 +69,8 @@ class Run:
         return "\n".join([*self.summary, *notes, f"Results are in {self.folder}"])
 
     def _repr_html_(self) -> str:
+        from gee_forest.study.display import estimates_html, summary_html
+
         table = "" if self._why_no(ESTIMATES) else estimates_html(self.estimates)
         return summary_html([*self.summary, f"Results are in {self.folder}"], self.notes, table)
 
@@ -81,6 +86,6 @@ class Run:
             return f"This run stopped before the step {step}. Call study.run()."
         if name not in self.done[step].record.files:
             return " ".join([f"This run wrote no {name}.", *self.facts[step]["notes"]])
-        if not path.is_file() or self.hashes(path) != self.done[step].record.files[name]:
+        if not self.hashes.holds(path, self.done[step].record.files[name]):
             return f"{name} has changed since this run. Call study.run() again."
         return None

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from gee_forest import __version__
+from gee_forest.errors import InputError
 from gee_forest.features.calibration import moved
-from gee_forest.files import fingerprint
+from gee_forest.features.sources import Folder
+from gee_forest.files import files_below, fingerprint
 from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.scene import Scene
-from gee_forest.study.hashes import FileHashes, parts_of
+from gee_forest.study.hashes import Hasher
 from gee_forest.study.imagery import scenes_of
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome, ResultsFolder
@@ -23,9 +25,17 @@ from gee_forest.study.years import map_shift, plot_shifts
 
 # Before the name of a file that no earlier step reads.
 LATE = FOR_MAP, FOR_ESTIMATES = "map: ", "estimate: "
+SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
+# Where results go, who signs in and how values travel changes none of them.
+WITHOUT_EFFECT: dict[str, Any] = {
+    "earthengine": {"project", "key_file", "workers"},
+    "output": {"folder"},
+    "export": True,
+    "update": True,
+}
 
 
-def input_hashes(inputs: Inputs, hashes: FileHashes) -> dict[str, str]:
+def input_hashes(inputs: Inputs, hashes: Hasher) -> dict[str, str]:
     """A fingerprint of every file that the study reads, by the path that names it."""
     settings = inputs.settings
     masks = [mask for mask in settings.region.masks if not mask.land_cover]
@@ -36,25 +46,44 @@ def input_hashes(inputs: Inputs, hashes: FileHashes) -> dict[str, str]:
     rasters = [*settings.raster_files, settings.grid.like]
     rasters += [mask.path for mask in masks if not mask.is_layer]
 
-    def digest(files: Iterable[Path], *tags: str) -> str:
-        digests = [hashes(part.resolve()) for file in files for part in parts_of(file)] + [*tags]
-        return digests[0] if len(digests) == 1 else fingerprint(digests)
-
-    found = {path.as_posix(): digest([inputs.folder / path]) for path in layers if path}
+    found = {path.as_posix(): digest(hashes, [inputs.folder / path]) for path in layers if path}
     for path in estimate_files(settings):
-        found[FOR_ESTIMATES + path.as_posix()] = digest([inputs.folder / path])
+        found[FOR_ESTIMATES + path.as_posix()] = digest(hashes, [inputs.folder / path])
     for path in filter(None, rasters):
         raster = Raster(inputs.folder / path)
-        found[path.as_posix()] = digest(raster.files, raster.tags)
+        found[path.as_posix()] = digest(hashes, raster.files, raster.tags)
     shifts = _sampled_shifts(inputs)
     for imagery in settings.imagery:
         if folder := imagery.local_scenes:
             for scene in inputs.layout.scenes_in(folder):
                 if _holds(imagery, shifts, scene):
-                    found[f"{folder.path}: {scene.name}"] = digest(scene.files)
+                    found[scene_name(folder, scene)] = digest(hashes, scene.files)
                 elif _holds(imagery, [map_shift(settings)], scene):
-                    found[f"{FOR_MAP}{folder.path}: {scene.name}"] = digest(scene.files)
+                    found[FOR_MAP + scene_name(folder, scene)] = digest(hashes, scene.files)
     return found
+
+
+def digest(hashes: Hasher, files: Iterable[Path], *tags: str) -> str:
+    return fingerprint([hashes(part) for file in files for part in _parts_of(file)], tags)
+
+
+def scene_name(folder: Folder, scene: Scene) -> str:
+    """A scene's name among the inputs in run.json."""
+    return f"{folder.path}: {scene.name}"
+
+
+def _parts_of(path: Path) -> list[Path]:
+    """The files that make up a table or a layer."""
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Paths in a study are relative to its file.")
+    if path.is_dir():
+        return list(files_below(path))
+    if path.suffix.lower() == ".shp":
+        siblings = (file for file in path.parent.iterdir() if file.stem == path.stem)
+        return sorted(file for file in siblings if file.suffix.lower() in SHAPEFILE_PARTS)
+    # A GeoPackage that is open in QGIS keeps its latest edits in a journal beside it.
+    journal = path.with_name(f"{path.name}-wal")
+    return [path, journal] if journal.exists() and journal.stat().st_size else [path]
 
 
 def _sampled_shifts(inputs: Inputs) -> list[int]:
@@ -88,18 +117,16 @@ def step_keys(inputs: Inputs, files: dict[str, str]) -> dict[str, str]:
 
     early = {name: sha for name, sha in files.items() if not name.startswith(LATE)}
     reads: dict[str, Any] = {
-        "sample": (early, features(*_sampled_shifts(inputs)), settings.earthengine.url),
+        "sample": (early, features(*_sampled_shifts(inputs))),
         "map": (named(FOR_MAP), features(map_shift(settings))),
         "estimate": named(FOR_ESTIMATES),
     }
-    # Who signs in, and with how many requests at a time, changes no result.
-    claimed = {"earthengine", "export", "update"}.union(
-        *(step.sections or () for step in STEPS.values())
-    )
+    claimed = {name for step in STEPS.values() for name in step.sections or ()}
     key, keys = __version__, {}
     for step, (sections, _) in STEPS.items():
         sections = sections or set(Settings.model_fields) - claimed
         if step != "map" or settings.makes_map:
-            own = settings.model_dump(mode="json", include=sections)
+            # As text, since the order of a table's entries can matter.
+            own = settings.model_dump_json(include=sections, exclude=WITHOUT_EFFECT)
             key = keys[step] = fingerprint(key, own, reads.get(step))
     return keys

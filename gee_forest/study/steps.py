@@ -3,7 +3,10 @@
 A step's work is the function `run` in the module of its name.
 """
 
+from importlib.metadata import version
 from typing import NamedTuple
+
+from gee_forest import __version__
 
 SAMPLES = "samples.csv"
 POLYGON_PIXELS = "polygon_pixels.csv"
@@ -17,6 +20,8 @@ PIXELS = "pixel_sample.npz"
 ESTIMATES = "estimates.csv"
 ESTIMATES_LAYER = "estimates.gpkg"
 REPORT = "report.html"
+PERIODS_FOLDER = "periods"
+LIBRARIES = ("numpy", "scikit-learn", "numba", "rasterio", "pyproj", "spyndex", "earthengine-api")
 
 
 class Step(NamedTuple):
@@ -33,3 +38,8 @@ STEPS = {
     "estimate": Step({"units", "estimate"}, (ESTIMATES, ESTIMATES_LAYER)),
     "report": Step({"note"}, (REPORT,)),
 }
+
+
+def versions() -> dict[str, str]:
+    """The versions on which results depend."""
+    return {"gee-forest": __version__} | {name: version(name) for name in LIBRARIES}

@@ -189,8 +189,8 @@ def test_a_killed_run_resumes_and_a_second_run_is_kept_out(maps, mapped):
     # It stops between computing the map of 2021 and publishing it.
     script = (
         "import sys; from gee_forest.cli import main\n"
-        "from gee_forest.study.results import ResultsFolder as R; publish = R.publish\n"
-        "R.publish = lambda r, *a: input('held\\n') if r.path.name == '2021' else publish(r, *a)\n"
+        "from gee_forest.study.results import Steps as S; publish = S.publish\n"
+        "S.publish = lambda s: input('held\\n') if s.folder.path.name == '2021' else publish(s)\n"
         "main(sys.argv[1:])"
     )
     command, pipe = [sys.executable, "-c", script, "update", maps.path], subprocess.PIPE
@@ -300,12 +300,17 @@ def test_classes_get_the_change_in_counted_areas(forest):
     forest.write(UNITS, study).fit()
     felled = forest.stands[forest.volume > 300].max()
     forest.add_scene("2021-07-01", felled=[felled], cloud=forest.stands == 1)
-    assert "pixel counts" in str(forest.update())
+    assert "no estimate of change" in str(forest.update())
     table = pd.read_csv(forest.periods / "changes.csv").set_index(["unit", "class"])
-    assert list(table.change_ha[str(felled)]) == pytest.approx([-0.64, 0.64], rel=2e-3)
-    assert table.change_ha["1"].isna().all() and table.method.str.startswith("pixel count").all()
-    np.testing.assert_allclose(table.gained_ha - table.lost_ha, table.change_ha, atol=1e-6)
-    assert table.before_ha["all"].sum() == pytest.approx(99 * 0.64, rel=2e-3)
+    assert list(table.mapped_change_ha[str(felled)]) == pytest.approx([-0.64, 0.64], rel=2e-3)
+    assert (
+        table.mapped_change_ha["1"].isna().all()
+        and table.method.str.startswith("pixel count").all()
+    )
+    np.testing.assert_allclose(
+        table.mapped_gained_ha - table.mapped_lost_ha, table.mapped_change_ha, atol=1e-6
+    )
+    assert table.mapped_before_ha["all"].sum() == pytest.approx(99 * 0.64, rel=2e-3)
 
 
 def test_earth_engine_periods_equal_the_studys_maps_and_are_fetched_once(tmp_path, earth_engine):

@@ -10,6 +10,7 @@ from gee_forest.earthengine.ledger import Task
 from gee_forest.earthengine.manifest import SUFFIX, Manifest, piece_name, piece_of
 from gee_forest.earthengine.storage import Storage
 from gee_forest.errors import EarthEngineError, InputError, listing
+from gee_forest.files import together
 from gee_forest.frozen.model import load_model
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
@@ -21,7 +22,7 @@ from gee_forest.mapping.stack import Stack
 from gee_forest.study.export.place import exports_folder
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.map import class_style
-from gee_forest.study.steps import MAP, MODEL, UNCERTAINTY
+from gee_forest.study.steps import CLASSES, MAP, MODEL, UNCERTAINTY
 from gee_forest.tiles import run_parallel, split
 
 
@@ -47,11 +48,18 @@ def collect(inputs: Inputs, task: Task, *, anew: bool = False) -> Path | None:
         _require_sound(manifest, files, folder)
         manifest = manifest.model_copy(update={"files": {p.name: p.stat().st_size for p in files}})
         # A map of earlier files must not outlast them.
-        (folder / MAP).unlink(missing_ok=True)
+        for name in (MAP, UNCERTAINTY, CLASSES):
+            (folder / name).unlink(missing_ok=True)
         manifest.save(folder)
-    if manifest.what == "prediction" and (anew or not (folder / MAP).exists()):
+    if manifest.what == "prediction" and (anew or not _has_map(manifest, folder)):
         _write_map(inputs, manifest, folder)
     return folder
+
+
+def _has_map(manifest: Manifest, folder: Path) -> bool:
+    """A kill may have come between its files."""
+    names = [MAP, UNCERTAINTY] if len(manifest.bands) > 1 else [MAP]
+    return all((folder / name).exists() for name in names)
 
 
 def _is_part_of(task: Task, file: str) -> bool:
@@ -107,16 +115,16 @@ def _write_map(inputs: Inputs, manifest: Manifest, folder: Path) -> None:
             "since their export. Restore it, or delete that folder and export anew."
         )
     model, files = load_model(folder / MODEL), [folder / name for name in manifest.files]
-    with tempfile.TemporaryDirectory() as scratch:
+    with together(folder, files) as made, tempfile.TemporaryDirectory() as scratch:
         path = write_mosaic(manifest.name, files, manifest, Path(scratch))
         layers = Stack(band_features(Raster(path), str(path)), LocalEngine(inputs.grid, Path()))
         write_map(
             model,
             layers,
-            folder / MAP,
+            made / MAP,
             lands=inputs.lands,
             layers=layers,
-            style=class_style(inputs, model, folder),
+            style=class_style(inputs, model, made),
             command="export",
-            uncertainty_path=folder / UNCERTAINTY if len(manifest.bands) > 1 else None,
+            uncertainty_path=made / UNCERTAINTY if len(manifest.bands) > 1 else None,
         )

@@ -10,7 +10,6 @@ from gee_forest.earthengine.task_failures import require_success
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.feature import Feature
 from gee_forest.frozen.model import load_model
-from gee_forest.mapping.maps import tiles_on
 from gee_forest.study.export.place import exports_folder, start, tasks_of
 from gee_forest.study.export.samples import sample_exports, wanted_samples
 from gee_forest.study.export.size import export_size, exportable, piece_side
@@ -42,20 +41,19 @@ def export(
     """
     if what not in KINDS:
         raise InputError(f"'{what}' cannot be exported. {suggestion(what, KINDS)}")
-    if not (to := to or study.settings.export.to):
+    results, inputs = study.open()
+    if not (to := to or inputs.settings.export.to):
         raise InputError('Say where the export goes: to = "gs://bucket/folder" under [export].')
-    place, (results, inputs) = Destination.parse(to), study.open()
-    if what != "samples" and not study.settings.makes_map:
+    place = Destination.parse(to)
+    if what != "samples" and not inputs.settings.makes_map:
         raise InputError(f"{study.path.name} needs a [region] to export an image.")
     _remote(inputs.features)
     if dry_run:
         return TaskList((), heading=tuple(export_size(what, place, inputs, results)))
     heading: tuple[str, ...] = ()
     if what == "samples":
-        exports, notes = (
-            list(sample_exports(inputs, wanted_samples(inputs))),
-            _left(inputs.features),
-        )
+        exports = list(sample_exports(inputs, wanted_samples(inputs)))
+        notes = _left(inputs.features)
     else:
         with study.through("sample" if what == "all-features" else "fit") as (inputs, done, _, run):
             exports, notes = _image_exports(what, inputs, done)
@@ -63,7 +61,7 @@ def export(
             heading, notes = run.summary, [*run.notes, *notes]
     started = start(inputs, exports, place)
     if wait:
-        started = tasks_of(inputs).finish(started, 60 * study.settings.export.wait_minutes)
+        started = tasks_of(inputs).finish(started, 60 * inputs.settings.export.wait_minutes)
     require_success([task for task in started if not task.is_active])
     is_collected = wait and place.kind == STORAGE
     result = collect_all(inputs, started, anew=True) if is_collected else TaskList(tuple(started))
@@ -118,14 +116,14 @@ def _image_exports(
 
 
 def _image_export(what: str, inputs: Inputs, features: Sequence[Feature]) -> Export:
-    side, expressions = inputs.settings.output.tile_size, [one.expression for one in features]
+    expressions = [one.expression for one in features]
     manifest = inputs.earth_engine.describe(
         [one.name for one in features],
         expressions,
         what=what,
         piece=piece_side(inputs, len(features)),
-        square=side,
-        squares=[tile[:2] for tile in tiles_on(inputs.region_lands, inputs.grid, side)],
+        square=inputs.settings.output.tile_size,
+        squares=[tile[:2] for tile in inputs.region_tiles],
     )
     return Export(inputs.earth_engine, manifest, expressions)
 

@@ -13,9 +13,9 @@ from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.frozen.uncertainty import BANDS
 from gee_forest.local.polygons import in_pixels
 from gee_forest.mapping.footprints import Footprints
-from gee_forest.mapping.maps import tiles_on
 from gee_forest.study.export.samples import PIXELS_PER_TASK
 from gee_forest.study.inputs import Inputs
+from gee_forest.study.plan import grid_size
 from gee_forest.study.results import ResultsFolder
 from gee_forest.study.settings.export import SHARD
 from gee_forest.study.staleness import current_steps
@@ -40,20 +40,20 @@ def piece_side(inputs: Inputs, bands: int) -> int:
 
 def export_size(what: str, to: Destination, inputs: Inputs, results: ResultsFolder) -> list[str]:
     """What the export would cost. No step runs and no request is made."""
-    grid, needs_model = inputs.grid, what in ("prediction", "features")
+    needs_model = what in ("prediction", "features")
     model = _current_model(inputs, results) if needs_model else None
     bands = _band_count(what, inputs, model)
     if what == "samples":
         pixels, tasks = _sample_size(inputs)
         files = tasks
     else:
-        tiles = tiles_on(inputs.region_lands, grid, inputs.settings.output.tile_size)
+        tiles = inputs.region_tiles
         pixels, tasks = sum(tile.height * tile.width for tile in tiles), 1
         files = len({piece for tile in tiles for piece in blocks(tile, piece_side(inputs, bands))})
     downloads = f", and {files:,} to download the files" if to.kind == STORAGE else ""
     lines = [
         f"export    {what} to {to}",
-        f"pixels    {pixels:,} of a grid of {grid.width:,} x {grid.height:,} in {grid.crs.name}",
+        f"pixels    {pixels:,} of {grid_size(inputs)}",
         f"bytes     {pixels * bands * VALUE_BYTES / 1e6:,.1f} MB of float32, in {bands} bands",
         f"tasks     {tasks:,}, unless started before",
         f"requests  {tasks:,} to start{downloads}; the rest only check and wait",

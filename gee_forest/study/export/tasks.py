@@ -69,7 +69,7 @@ def tasks(
     if action == "wait":
         # A task that a killed process did not record as started is awaited too.
         awaited = [new for new, old in zip(now, before, strict=True) if ids or not old.has_ended]
-        minutes = study.settings.export.wait_minutes if wait_minutes is None else wait_minutes
+        minutes = inputs.settings.export.wait_minutes if wait_minutes is None else wait_minutes
         return TaskList(tuple(ledger.finish(awaited, 60 * minutes)))
     if action == "collect":
         require_success([task for task in now if ids and task.state != "unknown"])

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from dataclasses import dataclass
 from datetime import date
 from os import PathLike
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.files import atomic, fingerprint
 from gee_forest.study.results import LEDGER
-from gee_forest.study.schedule import Schedule, forms
+from gee_forest.study.schedule import forms
 from gee_forest.study.schedule.package import requirement
 from gee_forest.study.settings.units import estimate_files
 from gee_forest.study.update.model import SavedModel, model_files, saved_model
@@ -29,14 +30,32 @@ SIGN_INS = {
 Texts = dict[str, str]
 
 
-def write_schedule(
+@dataclass(frozen=True)
+class Schedule:
+    """The files that were written, and what is left to do with them."""
+
+    files: tuple[Path, ...]
+    steps: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        steps = (f"{number}. {step}" for number, step in enumerate(self.steps, 1))
+        return "\n".join([*(f"Wrote {path}" for path in self.files), "To start it:", *steps])
+
+
+def schedule(
     study: "Study",
     kind: str,
-    folder: str | PathLike[str] | None,
-    key_file: str | PathLike[str] | None,
-    sign_in: str | None,
-    install: str | None,
+    *,
+    folder: str | PathLike[str] | None = None,
+    key_file: str | PathLike[str] | None = None,
+    sign_in: str | None = None,
+    install: str | None = None,
 ) -> Schedule:
+    """Write a "github" workflow, a "cron" line or "systemd" units into `folder`.
+
+    `key_file` is the service account's key for cron and systemd. For GitHub, `sign_in` is
+    "keyless" or "key", and `install` says where the package comes from.
+    """
     _check_options(kind, key_file, sign_in, install)
     saved = saved_model(*study.open())
     saved.periods(date.today())  # What would fail every week fails now.

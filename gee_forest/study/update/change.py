@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from gee_forest.estimation.change import estimate_change, response_of
 from gee_forest.estimation.change_noise import MOST_PIXELS, WINDOW, image_noise
 from gee_forest.estimation.survey import WHOLE
 from gee_forest.estimation.zonal import read_bands, zonal_sums
-from gee_forest.estimation.zonal_zones import M2_PER_HA, Zones
+from gee_forest.estimation.zonal_zones import M2_PER_HA
 from gee_forest.grid import Grid, Tile
 from gee_forest.plots.output import read_written_csv
 from gee_forest.plots.status import OK
@@ -24,6 +23,7 @@ from gee_forest.study.estimate.maps import is_wild
 from gee_forest.study.estimate.measure import per_hectare
 from gee_forest.study.estimate.table import TEXT_COLUMNS
 from gee_forest.study.estimate.units import NamedUnits, zones_of
+from gee_forest.study.results import Facts
 from gee_forest.study.sample import read_samples
 from gee_forest.study.steps import ESTIMATES, MAP, PREDICTIONS
 from gee_forest.study.update.estimate import SHIFT
@@ -31,9 +31,8 @@ from gee_forest.study.update.model import SavedModel
 
 MUCH_UNCOMPARED = 0.1
 CHANGE = ("change", "change_se", "change_lower", "change_upper")
-COUNTED = "pixel count, with the classification errors of both maps and no standard error"
+COUNTED = "pixel count of the maps, not an estimate of change"
 
-Facts = dict[str, Any]
 Span = tuple[float, float]
 
 
@@ -42,7 +41,7 @@ def changes(
 ) -> tuple[pd.DataFrame | None, Facts]:
     """Compare two periods' folders, on the land that is mapped in both."""
     if saved.model.classes:
-        table, facts = _class_changes(zones_of(saved.inputs, units), units, before, after)
+        table, facts = _class_changes(saved, units, before, after)
     else:
         table, facts = _value_changes(saved, units, before, after)
     if table is not None:
@@ -130,9 +129,9 @@ def _headline(table: pd.DataFrame, unit: str | None) -> str:
 
 
 def _class_changes(
-    zones: Zones, units: NamedUnits, before: Path, after: Path
+    saved: SavedModel, units: NamedUnits, before: Path, after: Path
 ) -> tuple[pd.DataFrame, Facts]:
-    labels = class_names(after / MAP)
+    labels, zones = class_names(after / MAP), zones_of(saved.inputs, units)
 
     def read(layers: str, tile: Tile) -> NDArray[np.float32]:
         old, new = _in_both(before, after, tile)
@@ -153,11 +152,16 @@ def _class_changes(
         "lost_ha": old.class_ha - kept.class_ha,
     }
     for name, hectares in by_class.items():
-        table[name] = np.where(compared_ha[:, None] > 0, hectares, np.nan).ravel()
-    switched = compared_ha[WHOLE] - kept.known_ha[WHOLE, 0]
+        table[f"mapped_{name}"] = np.where(compared_ha[:, None] > 0, hectares, np.nan).ravel()
+    differing, compared = compared_ha[WHOLE] - kept.known_ha[WHOLE, 0], compared_ha[WHOLE]
+    wrong = 1 - saved.done["fit"].facts["overall_accuracy"]
     note = (
-        "Changes of class are pixel counts. An error in either map passes for change, so they "
-        "overstate it; an unbiased area needs a new sample of the changed and unchanged land."
+        f"The maps' differences are no estimate of change. The model misclassifies "
+        f"{percent(wrong)} of held-out plots, and an error in either map passes for change. An "
+        "area of change with its error needs a new sample of changed and unchanged land."
     )
-    headline = f"{figure(switched)} of {figure(compared_ha[WHOLE])} ha mapped as another class"
+    headline = (
+        f"the maps differ on {figure(differing)} of {figure(compared)} ha (a pixel count, which "
+        "includes both maps' errors)"
+    )
     return table.assign(method=COUNTED), {"headline": headline, "notes": [note]}

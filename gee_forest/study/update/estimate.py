@@ -57,20 +57,20 @@ def period_estimates(
         return table, facts
     if not shift or table["method"].iloc[0] == MODEL_ASSISTED:
         return table.assign(**{SHIFT: 0.0}), facts
-    table = _widened(table, shift, saved.model.minimum, saved.model.unit)
+    table = _widened(table, shift, saved.model.limits, saved.model.unit)
     widened = describe(inputs.settings, table, None, [])
     return table, widened | {"notes": [*facts["notes"], SHIFTED]}
 
 
 def _widened(
-    table: pd.DataFrame, shift: float, minimum: float | None, unit: str | None
+    table: pd.DataFrame, shift: float, limits: tuple[float, float], unit: str | None
 ) -> pd.DataFrame:
     mean = table["mean"]
     margin = np.hypot(table["mean_upper"] - mean, ndtri((1 + LEVEL) / 2) * shift)
     table = table.assign(
         mean_se=np.hypot(table["mean_se"], shift),
-        mean_lower=(mean - margin).clip(lower=minimum),
-        mean_upper=mean + margin,
+        mean_lower=(mean - margin).clip(*limits),
+        mean_upper=(mean + margin).clip(*limits),
         **{SHIFT: shift},
     )
     if per_area := per_hectare(unit):

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from gee_forest.features.sources import INGESTION_DELAY, Scenes
-from gee_forest.files import fingerprint
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.mapping.stack import Stack
 from gee_forest.study.imagery import count_name, require_cloud_bands, scenes_of
 from gee_forest.study.settings.sources import ImagerySettings
-from gee_forest.study.update.model import SavedModel, scene_name
+from gee_forest.study.staleness import digest, scene_name
+from gee_forest.study.update.model import SavedModel
 from gee_forest.study.update.periods import Period
 
 
@@ -31,11 +31,8 @@ class PeriodImagery:
 
     def on_disk(self) -> dict[str, str]:
         """A fingerprint of each of the period's local scenes."""
-        hashes = self.saved.results.hashes
         return {
-            scene_name(imagery.local_scenes, scene): fingerprint(
-                [hashes(one.resolve()) for one in scene.files]
-            )
+            scene_name(imagery.local_scenes, scene): digest(self.saved.results.hashes, scene.files)
             for imagery, scenes in self._local_scenes()
             if imagery.local_scenes
             for scene in scenes
@@ -56,7 +53,7 @@ class PeriodImagery:
     def is_as_sampled(self, counts: Mapping[str, int]) -> bool | None:
         """Whether its scenes are still those that the plots met. None if no plot met them."""
         saved = self.saved
-        sampled, then = saved.done["sample"].facts["scenes"], saved.ledger["inputs"]
+        sampled, then = saved.done["sample"].facts["scenes"], saved.results.about["inputs"]
         for imagery in saved.inputs.settings.imagery:
             if (season := scenes_of(imagery)) in saved.seasons:
                 count = sampled.get(count_name(imagery, self.period.scenes(season)))

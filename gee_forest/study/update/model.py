@@ -7,11 +7,12 @@ from datetime import date
 from functools import cached_property
 from typing import Any
 
+from gee_forest import __version__
 from gee_forest.errors import InputError, listing
 from gee_forest.features.expression import walk
 from gee_forest.features.feature import Feature
 from gee_forest.features.sources import Composite, Folder, Scenes
-from gee_forest.files import fingerprint, read_json
+from gee_forest.files import fingerprint
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.scenes.scene import Scene
@@ -19,11 +20,12 @@ from gee_forest.mapping.stack import Stack
 from gee_forest.study.imagery import count_name, scenes_of
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.layout import Layout
-from gee_forest.study.results import LEDGER, Outcome, ResultsFolder
+from gee_forest.study.results import Outcome, ResultsFolder
+from gee_forest.study.runner import recorded
 from gee_forest.study.settings import Settings
 from gee_forest.study.settings.sources import ImagerySettings
-from gee_forest.study.staleness import FOR_ESTIMATES, LATE, input_hashes
-from gee_forest.study.steps import MODEL
+from gee_forest.study.staleness import FOR_ESTIMATES, LATE, input_hashes, scene_name
+from gee_forest.study.steps import MODEL, STEPS
 from gee_forest.study.update.periods import Period, periods_of
 from gee_forest.study.years import written_year
 
@@ -39,8 +41,6 @@ class SavedModel:
     # The sample and fit steps.
     done: dict[str, Outcome]
     model: FrozenModel
-    # What run.json says of the settings and input files at the time.
-    ledger: Mapping[str, Any]
     # The fingerprints of the input files now.
     hashes: Mapping[str, str]
     # Names the model and its land. Periods are comparable only if they share it.
@@ -60,8 +60,8 @@ class SavedModel:
     def estimate_key(self) -> str:
         """Names what estimates depend on, besides a map."""
         files = {name: sha for name, sha in self.hashes.items() if name.startswith(FOR_ESTIMATES)}
-        sections = self.inputs.settings.model_dump(mode="json", include={"units", "estimate"})
-        return fingerprint(files, sections)
+        sections = self.inputs.settings.model_dump_json(include=STEPS["estimate"].sections)
+        return fingerprint(__version__, files, sections)
 
     @property
     def unmoving(self) -> list[Feature]:
@@ -69,15 +69,13 @@ class SavedModel:
 
     def studys_map(self, years_later: int | None) -> Outcome | None:
         """The map that `run` made with this model, if it is whole and of that year."""
-        record, written = self.results.records.get("map"), written_year(self.inputs.settings) or 0
-        shown = self.ledger["settings"]["output"]["year"] or written
-        if record and shown - written == years_later:
-            return self.results.current("map", record.key)
-        return None
+        written = written_year(self.inputs.settings) or 0
+        shown = self.results.about["settings"]["output"]["year"] or written
+        return self.results.current("map") if shown - written == years_later else None
 
     def own_stack(self) -> Stack:
         """The features of the model's own period, without the local scenes that came later."""
-        inputs, then = copy(self.inputs), self.ledger["inputs"]
+        inputs, then = copy(self.inputs), self.results.about["inputs"]
 
         def at_fit(folder: Folder) -> list[Scene]:
             found = inputs.layout.scenes_in(folder)
@@ -107,7 +105,7 @@ def saved_model(results: ResultsFolder, inputs: Inputs) -> SavedModel:
     done = {step: _finished(results, step) for step in ("sample", "fit")}
     if not inputs.settings.makes_map:
         raise InputError("`update` makes maps, so the study needs [[imagery]] and a [region].")
-    ledger = read_json(results.path / LEDGER)
+    ledger = results.about
     _require_same(_changed_sections(inputs.settings, ledger["settings"]))
     inputs.layout = _LayoutAtFit(inputs, ledger["inputs"])
     hashes = input_hashes(inputs, results.hashes)
@@ -127,7 +125,7 @@ def saved_model(results: ResultsFolder, inputs: Inputs) -> SavedModel:
     inputs.calibration.constants |= done["sample"].facts["constants"]
     region = inputs.settings.region.model_dump(mode="json")
     key = fingerprint(done["fit"].record.files[MODEL], files, region, inputs.grid.to_json())
-    return SavedModel(inputs, results, done, model, ledger, hashes, key)
+    return SavedModel(inputs, results, done, model, hashes, key)
 
 
 def _finished(results: ResultsFolder, step: str) -> Outcome:
@@ -136,18 +134,17 @@ def _finished(results: ResultsFolder, step: str) -> Outcome:
             f"There is no saved model in {results.path}. Run `gee-forest fit` first, and check "
             "its accuracy."
         )
-    record = results.records[step]
-    if outcome := results.current(step, record.key):
+    if outcome := results.current(step):
         return outcome
     raise InputError(
-        f"One of {listing(record.files)} in {results.path} is missing or altered. Restore it, or "
-        "run `gee-forest fit`."
+        f"One of {listing(results.records[step].files)} in {results.path} is missing or altered. "
+        "Restore it, or run `gee-forest fit`."
     )
 
 
 def _changed_sections(settings: Settings, saved: Mapping[str, Any]) -> list[str]:
-    now = settings.model_dump(mode="json", exclude=FREE_SECTIONS)
-    return [f"[{name}]" for name in now if now[name] != saved.get(name)]
+    now = recorded(settings)
+    return [f"[{one}]" for one in now if one not in FREE_SECTIONS and now[one] != saved.get(one)]
 
 
 def model_files(settings: Settings, files: Mapping[str, str]) -> dict[str, str]:
@@ -176,11 +173,6 @@ def _changed_fixed_scenes(
 def _require_same(changed: list[str]) -> None:
     if changed:
         raise InputError(f"Changed since the model was fitted: {listing(changed)}. {REFIT}")
-
-
-def scene_name(folder: Folder, scene: Scene) -> str:
-    """A scene's name among the inputs in run.json."""
-    return f"{folder.path}: {scene.name}"
 
 
 class _LayoutAtFit(Layout):

@@ -1,14 +1,17 @@
 """Going through the periods that are due, in earnest or as a dry run."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from gee_forest.features.calibration import moved
-from gee_forest.mapping.maps import tiles_on
-from gee_forest.study.update import Update
-from gee_forest.study.update.model import SavedModel
+from gee_forest.study.display import summary_html
+from gee_forest.study.plan import download_size, map_size
+from gee_forest.study.update.model import SavedModel, saved_model
 from gee_forest.study.update.periods import Period, counterpart
 from gee_forest.study.update.series import PeriodResults, Series
 from gee_forest.study.update.summary import (
@@ -20,8 +23,42 @@ from gee_forest.study.update.summary import (
 )
 from gee_forest.study.update.work import PeriodWork
 
+if TYPE_CHECKING:
+    from gee_forest.study.study import Study
 
-def carry_out(saved: SavedModel, today: date) -> Update:
+
+@dataclass(frozen=True)
+class Update:
+    """What a call did, or would do. Printing it gives the summary that the command shows."""
+
+    folder: Path
+    # A row for each period that is due, with its `state`.
+    periods: pd.DataFrame
+    # The periods that got a new map or a new state.
+    ran: tuple[str, ...]
+    notes: tuple[str, ...]
+    summary: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join([*self.summary, *(f"Note: {note}" for note in self.notes)])
+
+    def _repr_html_(self) -> str:
+        return summary_html(self.summary, self.notes)
+
+
+def update(study: "Study", *, dry_run: bool = False, today: date | None = None) -> Update:
+    """Map each period that is due with the saved model, and estimate it and its change.
+
+    Nothing is fitted. A dry run writes nothing and fetches no pixel. `today` replaces the clock.
+    """
+    (results, inputs), today = study.open(), today or date.today()
+    if dry_run:
+        return _plan(saved_model(results, inputs), today)
+    with results.locked():
+        return _carry_out(saved_model(results, inputs), today)
+
+
+def _carry_out(saved: SavedModel, today: date) -> Update:
     due, closing = _due(saved, today)
     series = Series(saved)
     notes = series.start() + series_notes(saved) + season_notes(saved, due)
@@ -59,7 +96,7 @@ def _due(saved: SavedModel, today: date) -> tuple[list[Period], list[str]]:
     return periods[:-1], [f"{periods[-1].label}  not due until {day}"]
 
 
-def plan(saved: SavedModel, today: date) -> Update:
+def _plan(saved: SavedModel, today: date) -> Update:
     due, closing = _due(saved, today)
     series, notes = Series(saved), series_notes(saved) + season_notes(saved, due)
     if series.is_of_another_model:
@@ -90,14 +127,7 @@ def _planned_state(work: PeriodWork) -> str:
 def _size(saved: SavedModel, pending: Sequence[Period]) -> list[str]:
     if not pending:
         return []
-    inputs, grid = saved.inputs, saved.inputs.grid
-    lines = [f"{len(pending)} to map, each of {grid.width:,} x {grid.height:,} pixels"]
+    lines = [f"{len(pending)} to map. {map_size(saved.inputs)}"]
     if remote := [one.expression for one in saved.features if one.is_remote]:
-        tiles = tiles_on(inputs.region_lands, grid, inputs.settings.output.tile_size)
-        sizes = (
-            inputs.earth_engine.pending_download(moved(remote, one.scenes), tiles)
-            for one in pending
-        )
-        requests, size = map(sum, zip(*sizes, strict=True))
-        lines.append(f"Download of about {size / 1e6:,.1f} MB in {requests:,} requests at most")
+        lines.append(download_size(saved.inputs, *(moved(remote, one.scenes) for one in pending)))
     return lines

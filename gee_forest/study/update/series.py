@@ -1,10 +1,9 @@
 """The folder of one model's periods: its ledger, and the tables that span them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -12,18 +11,15 @@ from gee_forest import __version__
 from gee_forest.files import fingerprint
 from gee_forest.mapping.pixel_sample import PixelSample
 from gee_forest.plots.output import read_written_csv, write_csv
-from gee_forest.study.results import Outcome, ResultsFolder
-from gee_forest.study.steps import ESTIMATES, PIXELS
+from gee_forest.study.results import LEDGER, Facts, Outcome, ResultsFolder, Steps
+from gee_forest.study.steps import ESTIMATES, PERIODS_FOLDER, PIXELS
 from gee_forest.study.update.model import SavedModel
 from gee_forest.study.update.periods import Period
 
-FOLDER = "periods"
 PERIODS, DRIFT, CHANGES, CHANGES_LAYER = "periods.csv", "drift.csv", "changes.csv", "changes.gpkg"
 OWN_PIXELS = "own_pixel_sample.npz"
 JOINED = {"drift": DRIFT, "estimate": ESTIMATES, "change": CHANGES}
 MAPPED, NO_IMAGERY, CLOUDED = "mapped", "no imagery", "clouded"
-
-Facts = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -50,51 +46,41 @@ class PeriodResults:
         return self.done[step].facts if step in self.done else {}
 
 
-class Steps:
-    """Does in one results folder what is not done yet. `keys` name what each step depends on."""
-
-    def __init__(self, folder: ResultsFolder, keys: Mapping[str, str], about: Facts) -> None:
-        self.folder, self.keys, self._about = folder, dict(keys), about
-        self.done: dict[str, Outcome] = {}
-        self.ran: list[str] = []
-        self.notes: list[str] = []
-
-    def do(self, step: str, files: tuple[str, ...], work: Callable[[Path], Facts]) -> Outcome:
-        folder, key = self.folder, self.keys[step]
-        outcome = folder.current(step, key)
-        if outcome is None:
-            folder.require_free(files)
-            outcome = folder.staged(step, key) or folder.stage(step, key, work)
-            self.ran.append(step)
-        self.done[step] = outcome
-        self.notes += folder.publish(self.done, self.keys, {"version": __version__, **self._about})
-        return self.done[step]
-
-
 class Series:
     def __init__(self, saved: SavedModel) -> None:
-        self.saved, self.path = saved, saved.results.path / FOLDER
+        self.saved, self.path = saved, saved.results.path / PERIODS_FOLDER
 
     @property
     def is_of_another_model(self) -> bool:
-        record = self._folder(self.path).records.get("model")
+        record = self._folder().records.get("model")
         return record is not None and record.key != self.saved.key
 
     def start(self) -> list[str]:
         """Claim the folder for the model, and put another model's periods out of the way."""
         notes = []
         if self.is_of_another_model:
-            names = (self.path.with_name(f"{FOLDER}-earlier-{n}") for n in count(1))
+            names = (self.path.with_name(f"{PERIODS_FOLDER}-earlier-{n}") for n in count(1))
             kept = self.path.rename(next(name for name in names if not name.exists()))
             notes.append(
                 "The model or its land has changed, so every period is mapped again. The earlier "
                 f"model's periods are kept in {kept.name}; do not compare them with the new ones."
             )
-        self._steps("model", self.saved.key).do("model", (), lambda folder: {})
+        self._do("model", self.saved.key, lambda folder: {})
         return notes
 
     def folder_of(self, period: Period) -> ResultsFolder:
-        return self._folder(self.path / period.label)
+        return self._folder(period.label)
+
+    def outdate(self, period: Period, is_map: bool) -> list[str]:
+        """Remove what was made of a period's results, before those are replaced."""
+        notes = self._folder().drop("tables")
+        for ledger in self.path.glob(f"*/{LEDGER}") if is_map else ():
+            other = self._folder(ledger.parent.name)
+            if (change := other.records.get("change")) and change.facts.get(
+                "since"
+            ) == period.label:
+                notes += other.drop("change")
+        return notes
 
     def own_pixels(self, like: PixelSample, is_own: bool) -> PixelSample:
         """The features that the model was fitted to, at the pixels of `like`, which may be them."""
@@ -109,8 +95,8 @@ class Series:
             own.save(folder / OWN_PIXELS)
             return {}
 
-        outcome = self._steps("own", self.saved.key).do("own", (OWN_PIXELS,), work)
-        return PixelSample.load(outcome.folder / OWN_PIXELS)
+        self._do("own", self.saved.key, work)
+        return PixelSample.load(self.path / OWN_PIXELS)
 
     def write_tables(self, found: Sequence[PeriodResults], summary: pd.DataFrame) -> list[str]:
         def work(folder: Path) -> Facts:
@@ -122,19 +108,20 @@ class Series:
             return {}
 
         files = [[outcome.record.files for outcome in one.done.values()] for one in found]
-        steps = self._steps("tables", fingerprint(files, summary.to_csv()))
-        steps.do("tables", (PERIODS, *JOINED.values()), work)
+        return self._do("tables", fingerprint(files, summary.to_csv()), work)
+
+    def _do(self, step: str, key: str, work: Callable[[Path], Facts]) -> list[str]:
+        """The steps of this folder are independent, so the others stay as they are."""
+        (folder := self._folder()).move_in()
+        keys = {name: record.key for name, record in folder.records.items()} | {step: key}
+        steps = Steps(folder, keys, {"version": __version__})
+        steps.do(step, work)
+        steps.publish()
         return steps.notes
 
-    def _steps(self, step: str, key: str) -> Steps:
-        folder = self._folder(self.path)
-        keys = {name: record.key for name, record in folder.records.items()}
-        return Steps(folder, keys | {step: key}, {})
-
-    def _folder(self, path: Path) -> ResultsFolder:
-        folder = ResultsFolder(path, self.saved.results.study)
-        folder.hashes = self.saved.results.hashes
-        return folder
+    def _folder(self, name: str = "") -> ResultsFolder:
+        results = self.saved.results
+        return ResultsFolder(self.path / name, results.study, results.hashes)
 
 
 def _read(path: Path) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """One period of an update: its map, drift, estimates and change."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -9,15 +9,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from gee_forest import __version__
 from gee_forest.files import fingerprint
 from gee_forest.mapping.maps import EmptyMapError
 from gee_forest.mapping.pixel_sample import PixelSample
 from gee_forest.plots.output import write_csv
 from gee_forest.study.estimate.table import DIGITS, write_estimates, write_layer
 from gee_forest.study.estimate.units import read_units
+from gee_forest.study.hashes import require_same_files
 from gee_forest.study.map import make_map
-from gee_forest.study.results import Outcome
+from gee_forest.study.results import Facts, Outcome, Steps
 from gee_forest.study.settings.units import why_no_estimates
+from gee_forest.study.staleness import input_hashes
 from gee_forest.study.steps import PIXELS, STEPS
 from gee_forest.study.update.change import changes
 from gee_forest.study.update.drift import drift
@@ -31,14 +34,13 @@ from gee_forest.study.update.series import (
     DRIFT,
     MAPPED,
     NO_IMAGERY,
-    Facts,
     PeriodResults,
     Series,
-    Steps,
 )
 
 # The keys of [output] that change a map.
 MAP_STYLE = {"min_area_ha", "colours"}
+FILES = (*STEPS["map"].files, DRIFT, *STEPS["estimate"].files, CHANGES, CHANGES_LAYER)
 SCENES_GONE = "Its scenes are gone, so its map stays as it was. To drop it, delete its folder."
 
 
@@ -57,37 +59,52 @@ class PeriodWork:
     def kept_map(self, counts: Mapping[str, int]) -> Outcome | None:
         """A map outlives its scenes, which people archive to free the disk."""
         if 0 in counts.values() and self.last and self.last.facts["state"] == MAPPED:
-            return self.folder.current("map", self.last.key)
+            return self.folder.current("map")
         return None
 
     def map_key(self, counts: Mapping[str, int]) -> str:
         if kept := self.kept_map(counts):
             return kept.record.key
-        style = self.saved.inputs.settings.output.model_dump(include=MAP_STYLE)
+        style = self.saved.inputs.settings.output.model_dump_json(include=MAP_STYLE)
         scenes = counts, self.imagery.on_disk(), self.imagery.is_as_sampled(counts)
         return fingerprint(self.saved.key, scenes, style)
 
     def run(self, earlier: PeriodResults | None) -> PeriodResults:
         """Do what is not done yet. Change is measured from `earlier`."""
-        counts = self.counts()
+        self.folder.move_in()
+        self.folder.require_free(FILES)
+        counts, self._files = self.counts(), {**self.saved.hashes, **self.imagery.on_disk()}
         keys = dict.fromkeys(("map", "drift"), self.map_key(counts))
-        keys["estimate"] = fingerprint(keys["map"], self.saved.estimate_key)
-        keys["change"] = fingerprint(keys["estimate"], earlier and earlier.done["map"].record.key)
-        about = {"period": self.period.label, "model": self.saved.key}
+        keys["estimate"] = self.saved.estimate_key
+        keys["change"] = fingerprint(earlier and earlier.done["map"].record.mark)
+        about = {"version": __version__, "period": self.period.label, "model": self.saved.key}
         steps = Steps(self.folder, keys, about)
         steps.notes += [SCENES_GONE] if self.kept_map(counts) else []
-        mapped = steps.do("map", STEPS["map"].files, partial(self._map, counts))
+        mapped = self._do(steps, "map", partial(self._map, counts))
         if mapped.facts["state"] == MAPPED:
-            steps.do("drift", (DRIFT,), partial(self._drift, mapped))
-            if not why_no_estimates(self.saved.inputs.settings):
-                steps.do("estimate", STEPS["estimate"].files, partial(self._estimate, steps.done))
-                if steps.done["estimate"].record.files:
-                    steps.do("change", (CHANGES, CHANGES_LAYER), partial(self._change, earlier))
+            self._do(steps, "drift", partial(self._drift, mapped))
+            if why_no_estimates(self.saved.inputs.settings):
+                steps.notes += self.folder.drop("change") + self.folder.drop("estimate")
+            elif self._do(steps, "estimate", partial(self._estimate, steps.done)).record.files:
+                self._do(steps, "change", partial(self._change, earlier))
         return PeriodResults(self.period, steps.done, tuple(steps.ran), tuple(steps.notes))
+
+    def _do(self, steps: Steps, step: str, work: Callable[[Path], Facts]) -> Outcome:
+        def checked(folder: Path) -> Facts:
+            facts = work(folder)
+            now = input_hashes(self.saved.inputs, self.folder.hashes) | self.imagery.on_disk()
+            require_same_files(self._files, now)
+            return facts
+
+        steps.do(step, checked)
+        if step in steps.ran and step in self.folder.records:
+            steps.notes += self.series.outdate(self.period, is_map=step == "map")
+        steps.publish()
+        return steps.done[step]
 
     def studys_map(self, counts: Mapping[str, int]) -> Outcome | None:
         """The study's own map, if it is the one that this period would get."""
-        then = self.saved.ledger["settings"]["output"]
+        then = self.saved.results.about["settings"]["output"]
         style = self.saved.inputs.settings.output.model_dump(mode="json", include=MAP_STYLE)
         if style.items() <= then.items() and self.imagery.is_as_sampled(counts):
             return self.saved.studys_map(self.period.years_later)
