@@ -94,11 +94,6 @@ def _true_total_m3(study: Study) -> float:
     return zonal_sums(zones, partial(read_bands, study.path.parent / TRUTH)).totals[WHOLE, 0]
 
 
-def write_demo(folder: Path) -> None:
-    with adding_files(folder) as scratch:
-        _write_files(scratch)
-
-
 @contextmanager
 def adding_files(folder: Path) -> Iterator[Path]:
     """Yield a scratch folder whose files join `folder`. One that is there must be the same."""
@@ -118,19 +113,20 @@ def adding_files(folder: Path) -> Iterator[Path]:
             new.replace(old)
 
 
-def _write_files(folder: Path) -> None:
+def write_demo(folder: Path) -> None:
     random = np.random.default_rng(0)
     forest = synthetic_forest(random)
     stored = {name: np.nan_to_num(band * 10_000) for name, band in forest.reflectance.items()}
-    write_raster(folder / "synthetic_reflectance.tif", stored, "uint16", nodata=0)
-    write_raster(folder / "synthetic_forest_mask.tif", {"forest": forest.is_forest}, "uint8")
-    write_raster(folder / "synthetic_canopy_height.tif", {"height": forest.canopy_height_m})
-    write_raster(folder / "synthetic_elevation.tif", {"elevation": forest.elevation_m}, step=3)
-    write_raster(folder / TRUTH, {"volume": forest.volume_m3_ha})
-    write_layer(folder / "synthetic_region.geojson", {"synthetic": forest.outline})
-    write_layer(folder / "synthetic_units.geojson", compartments(forest.outline))
-    write_csv(_plots(forest, random), folder / "synthetic_plots.csv")
-    (folder / "study.toml").write_text(STUDY, encoding="utf-8")
+    with adding_files(folder) as new:
+        write_raster(new / "synthetic_reflectance.tif", stored, "uint16", nodata=0)
+        write_raster(new / "synthetic_forest_mask.tif", {"forest": forest.is_forest}, "uint8")
+        write_raster(new / "synthetic_canopy_height.tif", {"height": forest.canopy_height_m})
+        write_raster(new / "synthetic_elevation.tif", {"elevation": forest.elevation_m}, step=3)
+        write_raster(new / TRUTH, {"volume": forest.volume_m3_ha})
+        write_layer(new / "synthetic_region.geojson", {"synthetic": forest.outline})
+        write_layer(new / "synthetic_units.geojson", compartments(forest.outline))
+        write_csv(_plots(forest, random), new / "synthetic_plots.csv")
+        (new / "study.toml").write_text(STUDY, encoding="utf-8")
 
 
 def _plots(forest: SyntheticForest, random: np.random.Generator) -> pd.DataFrame:

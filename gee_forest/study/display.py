@@ -1,6 +1,6 @@
 """Results as HTML for Jupyter. All text is escaped."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from gee_forest.plots.output import records
-from gee_forest.report.numbers import estimate, figure, limits, percent, raised
+from gee_forest.report.numbers import estimate, figure, labelled, limits, percent
 
 MOST_ROWS = 20
 # Jupyter would read text between dollar signs as a formula.
@@ -48,7 +48,7 @@ def estimates_html(table: pd.DataFrame) -> str:
     shown = shown.loc[:, ~shown.isin(["", "–"]).all()]
     rest = len(table) - len(first)
     more = f"<p>{rest:,} more rows are in <code>.estimates</code>.</p>" if rest else ""
-    return _table(list(shown), shown.to_numpy().tolist()) + more
+    return shown.to_html(index=False, border=0) + more
 
 
 def _estimate_cells(row: Mapping[Any, Any]) -> dict[str, str]:
@@ -59,14 +59,6 @@ def _estimate_cells(row: Mapping[Any, Any]) -> dict[str, str]:
         if name == "mean" and "class" in row:
             cells["Share"] = percent(row["mean"])
         else:
-            cells[name.title() + (f" ({raised(unit)})" if unit else "")] = estimate(row, name)
+            cells[labelled(name.title(), unit)] = estimate(row, name)
             cells[f"95 % interval of the {name}"] = limits(row, name)
     return cells | {"Method": row["method"]}
-
-
-def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    def line(tag: str, cells: Sequence[str]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>"
-
-    body = "".join(line("td", row) for row in rows)
-    return f"<table><thead>{line('th', head)}</thead><tbody>{body}</tbody></table>"

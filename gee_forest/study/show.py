@@ -22,19 +22,12 @@ from gee_forest.features.sensors import SENSORS
 from gee_forest.features.spectral import plain
 from gee_forest.mapping.legend import Legend
 from gee_forest.plots.status import OK
-from gee_forest.report.numbers import figure, raised
+from gee_forest.report.numbers import figure, labelled
 from gee_forest.study.imagery import imagery_source
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
 from gee_forest.study.sample import read_samples
-from gee_forest.study.show_pictures import (
-    COLOURS,
-    Canvas,
-    Picture,
-    amount_picture,
-    as_address,
-    class_picture,
-)
+from gee_forest.study.show_pictures import COLOURS, Canvas, amount_picture, class_picture
 from gee_forest.study.sources import raster_source
 from gee_forest.study.staleness import current_steps
 from gee_forest.study.steps import MAP
@@ -102,7 +95,7 @@ def _add_composite(view: Map, canvas: Canvas, inputs: Inputs) -> None:
             view.add_layer(image, STRETCHES[SENSORS[str(sensor)].quantity], "Composite")
     else:
         name = "Composite" if len(bands) > 1 else "First band"
-        _add_picture(view, canvas, name, canvas.composite(inputs, expressions))
+        view.add(canvas.overlay(name, canvas.composite(inputs, expressions)))
 
 
 def _composite_bands(inputs: Inputs) -> tuple[Sequence[Feature], str | None] | None:
@@ -129,7 +122,6 @@ def _composite_bands(inputs: Inputs) -> tuple[Sequence[Feature], str | None] | N
 def _add_prediction(view: Map, canvas: Canvas, inputs: Inputs, mapped: Outcome) -> list[str]:
     """Returns the legend's lines."""
     values, plots = canvas.read(mapped.folder / MAP), inputs.settings.plots
-    title = escape(plots.target + (f" ({raised(plots.unit)})" if plots.unit else ""))
     if mapped.facts["legend"]:
         legend = Legend(**mapped.facts["legend"])
         picture = class_picture(values, legend)
@@ -138,12 +130,8 @@ def _add_prediction(view: Map, canvas: Canvas, inputs: Inputs, mapped: Outcome) 
         # A few mapped pixels in a large grid may all be lost in the picture.
         low, high = (0, 0) if np.isnan(values).all() else (np.nanmin(values), np.nanmax(values))
         picture, lines = amount_picture(values, low, high), [_colour_bar(low, high)]
-    _add_picture(view, canvas, "Prediction", picture)
-    return [f"<b>{title}</b>", *lines]
-
-
-def _add_picture(view: Map, canvas: Canvas, name: str, picture: Picture) -> None:
-    view.add(ipyleaflet.ImageOverlay(name=name, url=as_address(picture), bounds=canvas.corners))
+    view.add(canvas.overlay("Prediction", picture))
+    return [f"<b>{escape(labelled(plots.target, plots.unit))}</b>", *lines]
 
 
 def _add_plots(view: Map, canvas: Canvas, inputs: Inputs, sampled: Outcome | None) -> list[str]:

@@ -11,6 +11,7 @@ import matplotlib as mpl
 import numpy as np
 import rasterio
 from affine import Affine
+from ipyleaflet import ImageOverlay
 from matplotlib.colors import Normalize
 from matplotlib.image import imsave
 from numpy.typing import NDArray
@@ -94,6 +95,11 @@ class Canvas:
             shrunk = Affine(t.a * across, t.b * down, t.c, t.d * across, t.e * down, t.f)
             return self._warped(stored.astype(float).filled(np.nan), shrunk, dataset.crs)
 
+    def overlay(self, name: str, picture: Picture) -> ImageOverlay:
+        imsave(content := io.BytesIO(), picture, format="png")
+        url = f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
+        return ImageOverlay(name=name, url=url, bounds=self.corners)
+
     def _warped(self, values: NDArray, transform: Affine, crs: CRS) -> NDArray[np.float64]:
         warped = np.full((*values.shape[:-2], *self.grid.whole.shape), np.nan)
         source = {"src_transform": transform, "src_crs": crs}
@@ -115,9 +121,3 @@ def class_picture(values: NDArray[np.float64], legend: Legend) -> Picture:
     for value, colour in legend.palette.items():
         picture[values == value] = (*colour, 255)
     return picture
-
-
-def as_address(picture: Picture) -> str:
-    content = io.BytesIO()
-    imsave(content, picture, format="png")
-    return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
