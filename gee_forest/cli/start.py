@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import gee_forest as gf
+from gee_forest.cli.volume import option
 from gee_forest.study.recipes import RECIPES
 
 
@@ -17,22 +18,21 @@ def demo(
 
 
 def init(
-    plots: Annotated[Path, typer.Argument(help="The plot file.")],
-    target: Annotated[str, typer.Option(help="The column to map.")],
+    plots: Annotated[Path, typer.Argument(help="The plot file.", metavar="PLOTS")],
+    target: Annotated[str, option("The column to map.")],
+    unit: Annotated[str | None, option("Of an amount, such as m3/ha.", "UNIT")] = None,
+    task: Annotated[str | None, option("If in doubt.", "classification|regression")] = None,
     recipe: Annotated[
-        str | None, typer.Option(help=f"A published method: {', '.join(RECIPES)}.")
+        str | None, option(f"A published method: {', '.join(RECIPES)}.", "NAME")
     ] = None,
-    task: Annotated[
-        str | None, typer.Option(help="classification or regression, if the column is unclear.")
-    ] = None,
-    output: Annotated[Path, typer.Option("--output", "-o")] = Path("study.toml"),
-    sheet: Annotated[str | None, typer.Option(help="The sheet, if several fit.")] = None,
-    layer: Annotated[str | None, typer.Option(help="The layer, if several fit.")] = None,
-    encoding: Annotated[str | None, typer.Option(help="Of the text, such as gb18030.")] = None,
-    decimal: Annotated[str | None, typer.Option(help="The decimal mark, if unclear.")] = None,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE")] = Path("study.toml"),
+    sheet: Annotated[str | None, option("The sheet, if several fit.", "NAME")] = None,
+    layer: Annotated[str | None, option("The layer, if several fit.", "NAME")] = None,
+    encoding: Annotated[str | None, option("Of the text, such as gbk.", "NAME")] = None,
+    decimal: Annotated[str | None, option("The decimal mark, if in doubt.", ".|,")] = None,
 ) -> None:
     """Write a commented study.toml for a plot file."""
     keys = {"task": task, "sheet": sheet, "layer": layer, "encoding": encoding, "decimal": decimal}
-    given = {key: value for key, value in keys.items() if value is not None}
+    given = {key: value for key, value in {"unit": unit, **keys}.items() if value is not None}
     path = gf.init(plots, target=target, recipe=recipe, output=output, settings={"plots": given})
     typer.echo(f"Wrote {path}. Fill in the lines marked TO DO, then: gee-forest run {path}")

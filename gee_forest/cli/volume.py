@@ -9,7 +9,7 @@ import gee_forest as gf
 from gee_forest.errors import InputError
 
 
-def _option(text: str, metavar: str = "COLUMN") -> Any:
+def option(text: str, metavar: str = "COLUMN") -> Any:
     return typer.Option(help=text, metavar=metavar)
 
 
@@ -19,47 +19,46 @@ SIZE = "NUMBER|COLUMN"
 def volume(
     context: typer.Context,
     trees: Annotated[Path, typer.Argument(help="The tree list.")],
-    plot: Annotated[list[str], _option("Plot ids, or none for a single plot. Repeatable.")],
+    plot: Annotated[list[str], option("Plot ids, or none for a single plot. Repeatable.")],
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="A .csv. Without it, print the table.")
     ] = None,
-    date: Annotated[str | None, _option("Dates or years that tell visits apart.")] = None,
-    species: Annotated[str | None, _option("Names or codes of species.")] = None,
-    diameter: Annotated[str | None, _option("Diameters at breast height.")] = None,
-    height: Annotated[str | None, _option("Tree heights.")] = None,
-    count: Annotated[str | None, _option("The number of trees in a row of a tally.")] = None,
-    diameter_unit: Annotated[str | None, _option("By default cm.", "cm|mm|m|in")] = None,
-    height_unit: Annotated[str | None, _option("By default m.", "m|dm|cm|ft")] = None,
-    min_diameter_cm: Annotated[float, _option("Leave out thinner trees.", "NUMBER")] = 0,
-    only: Annotated[
-        list[str] | None, _option("Keep such rows. Repeatable.", "COLUMN=VALUE")
-    ] = None,
-    values: Annotated[str | None, _option("Each tree's volume or biomass.")] = None,
-    table: Annotated[list[str] | None, _option("Look-up tables.", "[SPECIES=]FILE")] = None,
+    date: Annotated[str | None, option("Dates or years that tell visits apart.")] = None,
+    species: Annotated[str | None, option("Names or codes of species.")] = None,
+    diameter: Annotated[str | None, option("Diameters at breast height.")] = None,
+    height: Annotated[str | None, option("Tree heights.")] = None,
+    count: Annotated[str | None, option("The number of trees in a row of a tally.")] = None,
+    diameter_unit: Annotated[str | None, option("By default cm.", "cm|mm|m|in")] = None,
+    height_unit: Annotated[str | None, option("By default m.", "m|dm|cm|ft")] = None,
+    min_diameter_cm: Annotated[float, option("Leave out thinner trees.", "NUMBER")] = 0,
+    only: Annotated[list[str] | None, option("Keep such rows. Repeatable.", "COLUMN=VALUE")] = None,
+    values: Annotated[str | None, option("Each tree's volume or biomass.")] = None,
+    table: Annotated[list[str] | None, option("Look-up tables.", "[SPECIES=]FILE")] = None,
     formula: Annotated[
-        list[str] | None, _option("In D (cm) and H (m). Repeatable.", "[SPECIES=]FORMULA")
+        list[str] | None, option("In D (cm) and H (m). Repeatable.", "[SPECIES=]FORMULA")
     ] = None,
-    fallback: Annotated[str | None, _option("For all other species.", "FORMULA")] = None,
-    unit: Annotated[str | None, _option("Of one tree's value.", "m3|dm3|t|kg|g")] = None,
-    lookup: Annotated[str, _option("Between a table's rows.", "linear|nearest")] = "linear",
-    area_m2: Annotated[str | None, _option("Plot area in square metres.", SIZE)] = None,
-    area_ha: Annotated[str | None, _option("Plot area in hectares.", SIZE)] = None,
-    area_mu: Annotated[str | None, _option("Plot area in mu.", SIZE)] = None,
-    radius_m: Annotated[str | None, _option("Radius of a round plot.", SIZE)] = None,
-    side_m: Annotated[str | None, _option("Side of a square plot.", SIZE)] = None,
-    expansion: Annotated[str | None, _option("Trees per hectare for each tree.", SIZE)] = None,
-    plots: Annotated[Path | None, _option("Lists all plots, also empty ones.", "FILE")] = None,
-    plots_id: Annotated[str | None, _option("Its ids, if named otherwise.")] = None,
-    plots_date: Annotated[str | None, _option("Its dates, if named otherwise.")] = None,
-    plots_sheet: Annotated[str | None, _option("Its sheet, if several fit.", "NAME")] = None,
+    fallback: Annotated[str | None, option("For all other species.", "FORMULA")] = None,
+    unit: Annotated[str | None, option("Of one tree's value.", "m3|dm3|t|kg|g")] = None,
+    lookup: Annotated[str, option("Between a table's rows.", "linear|nearest")] = "linear",
+    area_m2: Annotated[str | None, option("Plot area in square metres.", SIZE)] = None,
+    area_ha: Annotated[str | None, option("Plot area in hectares.", SIZE)] = None,
+    area_mu: Annotated[str | None, option("Plot area in mu.", SIZE)] = None,
+    radius_m: Annotated[str | None, option("Radius of a round plot.", SIZE)] = None,
+    side_m: Annotated[str | None, option("Side of a square plot.", SIZE)] = None,
+    expansion_ha: Annotated[str | None, option("Trees per hectare for each tree.", SIZE)] = None,
+    expansion_acre: Annotated[str | None, option("Trees per acre for each tree.", SIZE)] = None,
+    plots: Annotated[Path | None, option("Lists all plots, also empty ones.", "FILE")] = None,
+    plots_id: Annotated[str | None, option("Its ids, if named otherwise.")] = None,
+    plots_date: Annotated[str | None, option("Its dates, if named otherwise.")] = None,
+    plots_sheet: Annotated[str | None, option("Its sheet, if several fit.", "NAME")] = None,
     skip_unlisted: Annotated[
         bool, typer.Option("--skip-unlisted", help="Leave out plots that it does not list.")
     ] = False,
-    sheet: Annotated[str | None, _option("The trees' sheet, if several fit.", "NAME")] = None,
-    layer: Annotated[str | None, _option("The trees' layer, if several fit.", "NAME")] = None,
-    encoding: Annotated[str | None, _option("Of the tree list, such as gbk.", "NAME")] = None,
-    decimal: Annotated[str | None, _option("The decimal mark, if in doubt.", ".|,")] = None,
-    date_order: Annotated[str | None, _option("If in doubt.", "dmy|mdy|ymd")] = None,
+    sheet: Annotated[str | None, option("The trees' sheet, if several fit.", "NAME")] = None,
+    layer: Annotated[str | None, option("The trees' layer, if several fit.", "NAME")] = None,
+    encoding: Annotated[str | None, option("Of the tree list, such as gbk.", "NAME")] = None,
+    decimal: Annotated[str | None, option("The decimal mark, if in doubt.", ".|,")] = None,
+    date_order: Annotated[str | None, option("If in doubt.", "dmy|mdy|ymd")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the output.")] = False,
 ) -> None:
     """Turn a tree list into volume or biomass per hectare for each plot."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gee_forest.errors import InputError, suggestion
-from gee_forest.plots.cells import is_missing, is_word, label_key, looks_numeric
+from gee_forest.plots.cells import is_missing, is_word, label_key, looks_numeric, name_key
 from gee_forest.plots.layers import read_polygons
 from gee_forest.plots.output import restore
 from gee_forest.plots.table import Table, read_table
@@ -21,38 +22,60 @@ if TYPE_CHECKING:
     from geopandas import GeoSeries
 
 MAX_CATEGORIES = 200
+# Among numbers these mean missing, but among labels they are one more, as in "none, light, heavy".
+_ABSENCE = ("none", "无")
+_ROUNDED_ID = re.compile(r"\n(\d\.\d+E\+\d\d)\n")
 
 
 def holds_labels(table: Table, name: str) -> bool:
     """Whether a column holds words. Among numbers, as in "12 m", a word is a mistake instead."""
-    cells = set(table.column(name))
-    words = [str(cell) for cell in cells if is_word(cell)]
-    is_quantity = all(word.lstrip("<>~ ")[:1].isdigit() for word in words)
-    return not is_quantity and not any(map(looks_numeric, cells))
+    if any(map(looks_numeric, table.column(name))):
+        return False
+    words = filter(is_word, set(table.texts(name)))
+    return not all(word.lstrip("<>~ ")[:1].isdigit() for word in words)
+
+
+def missing_labels(labels: Collection[str], keep: Collection[str]) -> list[str]:
+    """Those of a column's different labels that stand for a gap."""
+    kept = {*map(name_key, keep), *(_ABSENCE if any(map(is_word, labels)) else ())}
+    return [label for label in labels if is_missing(label) and name_key(label) not in kept]
+
+
+def read_ids(table: Table, name: str) -> pd.Series:
+    ids = table.texts(name)
+    if rounded := _ROUNDED_ID.search("\n".join(["", *ids.tolist(), ""])):
+        problem = "is an id that a spreadsheet has rounded. Export the column again, as text."
+        table.refuse(name, ids == rounded[1], problem)
+    return pd.Series(ids, name=table.find(name), dtype=str)
+
+
+def require_apart(table: Table, labels: pd.Series, key: Callable[[str], str], what: str) -> None:
+    """Refuse labels that differ, but so little that they may be meant as one."""
+    spellings: dict[str, str] = {}
+    for label in labels.unique().tolist():
+        first = spellings.setdefault(key(label), label)
+        if first and first != label:
+            problem = f"is nearly '{first}'. Spell them alike, or tell the {what} apart clearly."
+            table.refuse(labels.name, labels == label, problem)
 
 
 def read_labels(table: Table, name: str) -> pd.Series:
     """Names of groups, with "" for a missing one."""
-    labels = table.text(name)
-    distinct = labels.drop_duplicates()
+    labels = read_ids(table, name)
+    others = [label for label in labels.unique().tolist() if not label.isdecimal()]
     # Among names, "NA" may be one more; among numbers it is a gap.
-    if any(map(looks_numeric, distinct)) and not any(map(is_word, distinct)):
-        gaps = [label for label in distinct if is_missing(label) or label == "-9999"]
+    if not any(map(is_word, others)) and any(map(looks_numeric, labels)):
+        gaps = [label for label in others if is_missing(label) or label == "-9999"]
         labels = labels.mask(labels.isin(gaps), "")
-    spellings: dict[str, str] = {}
-    for row, label in labels.drop_duplicates().items():
-        first = spellings.setdefault(label_key(label), label)
-        if first and first != label:
-            raise table.fault(name)(
-                row, f"is nearly '{first}'. Spell them alike, or tell the two groups apart clearly."
-            )
+    if others:
+        require_apart(table, labels, label_key, "groups")
     return labels
 
 
-def read_categories(table: Table, name: str) -> pd.Series:
+def read_categories(table: Table, name: str, keep: Collection[str] = ()) -> pd.Series:
     """A factor's labels, with NaN for a missing one."""
     labels = read_labels(table, name)
-    labels = labels.mask(labels.isin([one for one in labels.unique() if is_missing(one)]))
+    labels = labels.mask(labels.isin(missing_labels(labels.unique().tolist(), keep)))
     if labels.nunique() > MAX_CATEGORIES:
         raise InputError(
             f"The column '{labels.name}' of {table.path.name} has {labels.nunique():,} different "

@@ -4,15 +4,20 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import datetime, time
-from typing import NamedTuple
+from functools import cache
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gee_forest.errors import InputError
 
 # A float is a number that the file stored as one, so its spelling is never in doubt.
 Cell = str | float
+Cells = NDArray[np.object_]
+Rows = NDArray[np.intp]
 
 # Words the error for the cell at a position in a column, given what is wrong with it.
 Fault = Callable[[int, str], InputError]
@@ -24,20 +29,12 @@ MISSING_WORDS = frozenset(
     | {"#n/a", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 )
 
-WHOLE = re.compile(r"([-+]?[0-9]+)(\.0*)?")
+WHOLE = re.compile(r"([-+]?[0-9]{1,30})(\.0*)?")
 _INVISIBLE = re.compile("[\0\x1a\u200b\u200e\u200f\ufeff]")
-_NUMERIC = re.compile(r"\s*[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s*")
-
-
-class Row(NamedTuple):
-    """A row that is not blank, and its number as the user's editor shows it."""
-
-    line: int
-    cells: list[Cell]
-
-    @property
-    def filled(self) -> list[str]:
-        return [text for text in map(cell_text, self.cells) if text]
+_TIDY = re.compile("[-./0-9:A-Z_a-z]*")
+_NUMERIC = re.compile(r"\s*[-+−]?[.,]?\d[\d.,'’\s]*+([eE][-+]?\d+)?\s*")
+# Two ways in which exports stop a spreadsheet from dropping the zeros of 007.
+_KEPT_AS_TEXT = re.compile(r"'([\d.,]+)|=\"([^\"]*)\"")
 
 
 def to_cell(value: object) -> Cell:
@@ -61,8 +58,35 @@ def cell_text(cell: Cell) -> str:
     """The text that the user sees, so that cells that look equal are equal."""
     text = cell if isinstance(cell, str) else as_written(cell)
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text))
+        text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ")
+    if text[:1] in "'=" and (kept := _KEPT_AS_TEXT.fullmatch(text)):
+        text = kept[1] or kept[2]
     return text.strip()
+
+
+def filled(cells: Iterable[Cell]) -> list[str]:
+    return [text for text in map(cell_text, cells) if text]
+
+
+def each(function: Callable[[Any], Any], cells: Cells) -> Cells:
+    """A function of every cell, called once for those that are alike."""
+    return np.fromiter(map(cache(function), cells), object, len(cells))
+
+
+def column_texts(cells: Cells) -> Cells:
+    """As `cell_text`, which has nothing to do in most columns of ids and dates."""
+    with suppress(TypeError):  # some are stored as numbers
+        if _TIDY.fullmatch("".join(cells.tolist())):
+            return cells.copy()
+    return each(cell_text, cells)
+
+
+def as_lines(cells: Cells) -> str:
+    """A column's text in one piece, which is far quicker to search. Stored numbers are blank."""
+    try:
+        return "\n".join(cells.tolist())
+    except TypeError:
+        return "\n".join([cell if isinstance(cell, str) else "" for cell in cells.tolist()])
 
 
 def name_key(name: Cell) -> str:
@@ -95,3 +119,9 @@ def looks_numeric(cell: Cell) -> bool:
 
 def is_word(cell: Cell) -> bool:
     return not looks_numeric(cell) and not is_missing(cell)
+
+
+def holds_digits(cells: Iterable[Cell]) -> bool:
+    """Whether a column holds ids or numbers, and not classes such as "good" and "average"."""
+    texts = filled(cells)
+    return sum(any(map(str.isdigit, text)) for text in texts) > len(texts) / 2

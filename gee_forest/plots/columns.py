@@ -23,6 +23,9 @@ USUAL_NAMES = {
         "|(调查)?日期|调查时间",
         "(survey|measure(ment)?|meas|inventory|inv)?year|jahr|(调查)?年[份度]",
     ],
+    "cluster": ["(cluster|tract|trakt|conglomerado|grappe)(id|no|nr|code)?|群团?(编?号)?"],
+    "stratum": ["strat(um|a|e)(id|no|nr|code)?|estrato|层"],
+    "weight": ["(sampl(e|ing)|design|plot)?weights?|权重"],
     "lon": [f"{_OF_PLOT}(lon|long|lng|longitude?|längengrad|经度|經度|东经){_DEGREES}"],
     "lat": [f"{_OF_PLOT}(lat|latitude?|breitengrad|纬度|緯度|北纬){_DEGREES}"],
     "x": ["(utm)?easting|utme|rechtswert|横坐标", "(utm|point|coord|坐标)?x(utm|coord|坐标)?"],
@@ -35,7 +38,7 @@ def guess_columns(table: Table) -> dict[str, str]:
 
     Longitude and latitude win over other coordinates, and a layer's geometry over both.
     """
-    guesses = {role: name for role in ("id", "date") if (name := _usual_column(table, role))}
+    guesses = {role: name for role in ("id", "date") if (name := usual_column(table, role))}
     pair = usual_pair(table, "lon", "lat") or usual_pair(table, "x", "y")
     if pair and table.geometry is None:
         guesses["x"], guesses["y"] = pair
@@ -48,7 +51,7 @@ def is_lon_lat(x: str, y: str) -> bool:
 
 
 def usual_pair(table: Table, x_role: str, y_role: str) -> tuple[str, str] | None:
-    x, y = _usual_column(table, x_role), _usual_column(table, y_role)
+    x, y = usual_column(table, x_role), usual_column(table, y_role)
     return (x, y) if x and y else None
 
 
@@ -75,7 +78,7 @@ def _expand(pattern: str, names: list[str], table: Table) -> list[str]:
     return matches
 
 
-def _usual_column(table: Table, role: str) -> str | None:
+def usual_column(table: Table, role: str) -> str | None:
     """The column with the likeliest name for a role, unless two are equally likely."""
     for pattern in USUAL_NAMES[role]:
         if matches := [name for name in table.columns if _is_named(name, pattern)]:

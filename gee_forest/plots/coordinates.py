@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,6 @@ import shapely
 from numpy.typing import NDArray
 
 from gee_forest.errors import InputError, listing
-from gee_forest.plots.cells import Cell, cell_text
 from gee_forest.plots.columns import is_lon_lat, usual_pair
 from gee_forest.plots.numbers import parse_numbers
 from gee_forest.plots.shapes import (
@@ -26,12 +26,15 @@ if TYPE_CHECKING:
     from geopandas import GeoSeries
     from pyproj import CRS
 
-_PART = r"\d+(?:[.,]\d+)?"
+_SIDES = {"东经": "E", "西经": "W", "北纬": "N", "南纬": "S", "−": "-"}
+_PART = r"\d\d?(?:[.,]\d+)?"
 _ANGLE = re.compile(
-    rf"(?P<before>[-NSEW]?) ?(?P<degrees>{_PART}) ?(?:[°º度] ?(?:(?P<minutes>{_PART}) ?['′’分] ?"
-    rf"(?:(?P<seconds>{_PART}) ?(?:[\"″”秒]|''|′′)?)?)?)? ?(?P<after>[NSEW]?)"
+    r"(?P<before>[-NSEW]?) ?(?P<degrees>\d{1,3}(?:[.,]\d+(?![°º˚度: ]+\d))?)(?:[°º˚度: ]+"
+    rf"(?:(?P<minutes>{_PART})(?:['′’´分: ]+(?:(?P<seconds>{_PART}) ?[\"″”˝秒'′’´]*)?)?)?)?"
+    r" ?(?P<after>[NSEW]?)"
 )
-_ANGLE_SIGNS = re.compile("[°º度NSEW]")
+# A plot at 0, 0 this far from all others has no position, in metres or feet.
+FAR_FROM_ORIGIN = 100_000
 
 
 def parse_crs(crs: str | int) -> CRS:
@@ -75,9 +78,10 @@ def read_geometry(table: Table, columns: tuple[str, str] | None, crs: CRS | None
             f"Cannot tell which columns of {table.path.name} hold the coordinates. Set x and y "
             f"in [plots] to two of: {listing(table.columns, 20)}."
         )
-    if geometry.crs.is_geographic:
-        # A GPS without a fix records 0, 0, which is open sea.
-        geometry[(geometry.bounds == 0).all(axis="columns")] = None
+    # A GPS without a fix records 0, 0, which in degrees is open sea.
+    reach = np.abs(shapely.bounds(geometry.to_numpy())).max(axis=1)
+    if geometry.crs.is_geographic or (reach[reach > 0] > FAR_FROM_ORIGIN).all():
+        geometry[reach == 0] = None
     if geometry.isna().all():
         raise InputError(f"No plot in {table.path.name} has coordinates. Fill them in.")
     require_possible(geometry, table.place)
@@ -101,12 +105,13 @@ def _from_columns(table: Table, x: str, y: str, crs: CRS | None) -> GeoSeries:
 
 def _coordinates(table: Table, name: str, hemispheres: str) -> NDArray[np.float64]:
     """A column of numbers, or of angles such as 117°15′30″E."""
-    cells: list[Cell] = list(table.column(name))
-    fault = table.fault(name)
-    for row, cell in enumerate(cells):
-        if not (isinstance(cell, str) and _ANGLE_SIGNS.search(cell)):
-            continue
-        if angle := _ANGLE.fullmatch(cell_text(cell)):
+    with suppress(InputError):
+        return table.numbers(name)
+    cells, fault = table.column(name).copy(), table.fault(name)
+    for row, text in enumerate(table.texts(name)):
+        for word, side in _SIDES.items():
+            text = text.replace(word, side)
+        if re.search(r"[^-\d.,]", text) and (angle := _ANGLE.fullmatch(text)):
             side = angle["before"] + angle["after"]
             if side not in ("", "-", *hemispheres):
                 raise fault(row, f"should be {' or '.join(hemispheres)}. Are x and y swapped?")

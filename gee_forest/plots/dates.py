@@ -7,7 +7,7 @@ from datetime import datetime
 import pandas as pd
 
 from gee_forest.errors import InputError
-from gee_forest.plots.cells import is_missing, name_key
+from gee_forest.plots.cells import each, is_missing, name_key
 from gee_forest.plots.table import Table
 
 EARLIEST_YEAR, LATEST_YEAR = 1800, 2200
@@ -18,8 +18,12 @@ ORDERS = {
     "ymd": ("%y %m %d",),
 }
 CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d", "%d %b %y")
-_TIME_OF_DAY = re.compile(r"[t ]\d{1,2}:\d\d.*")
+_WEEKDAY_OR_TIME = re.compile(
+    r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(t|,? +|(?<=[a-z]\d{4}):| ?[上下]午 ?)\d\d?:\d\d.*",
+    re.IGNORECASE,
+)
 _YEAR = re.compile(r"(\d{4})([.,]0|年)?")
+_WORD = re.compile(r"\d+|[^\W\d]+")
 _NO_DATE = ("-9999", "nat", "0000-00-00")
 
 
@@ -27,7 +31,8 @@ def read_dates(table: Table, name: str, order: str | None = None) -> pd.Series:
     """A column as ISO dates or years, with "" for a missing one."""
     if order is not None and order not in ORDERS:
         raise InputError(f'date_order must be "dmy", "mdy" or "ymd", not "{order}".')
-    texts, fault = table.text(name), table.fault(name)
+    days = each(lambda text: _WEEKDAY_OR_TIME.sub("", text) or text, table.texts(name))
+    texts, fault = pd.Series(days, name=table.find(name), dtype=str), table.fault(name)
     orders = [order] if order else list(ORDERS)
     readings = {}
     for row, text in texts.drop_duplicates().items():
@@ -45,21 +50,17 @@ def read_dates(table: Table, name: str, order: str | None = None) -> pd.Series:
 def _to_iso(text: str, order: str) -> str | None:
     if is_missing(text) or name_key(text) in _NO_DATE:
         return ""
-    text = _TIME_OF_DAY.sub("", name_key(text))
+    text = name_key(text)
     if year := _YEAR.fullmatch(text):
         return year[1] if EARLIEST_YEAR <= int(year[1]) <= LATEST_YEAR else None
     text = re.sub(r"^(\d{4})(\d\d)(\d\d)(\.0)?$", r"\1 \2 \3", text)
     text = re.sub(r"(?<=\d)(st|nd|rd|th)\b|[年月日号]", " ", text)
-    words = " ".join(word[:3] if word.isalpha() else word for word in _words(text))
+    words = " ".join(word[:3] if word.isalpha() else word for word in _WORD.findall(text))
     for pattern in (*CLEAR_FORMATS, *ORDERS[order]):
         with suppress(ValueError):
             date = datetime.strptime(words, pattern).date()
             return date.isoformat() if EARLIEST_YEAR <= date.year <= LATEST_YEAR else None
     return None
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\d+|[^\W\d]+", text)
 
 
 def _why_unreadable(text: str, order: str | None) -> str:

@@ -1,84 +1,103 @@
-"""The rows of CSV and TSV files."""
+"""The cells of CSV and TSV files."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
-from typing import cast
 
-from gee_forest.errors import InputError
-from gee_forest.plots.cells import Cell, Row, cell_text
-from gee_forest.plots.encodings import detect_encoding, wrong_encoding
-from gee_forest.plots.limits import require_shape
+import numpy as np
+
+from gee_forest.errors import InputError, listing
+from gee_forest.plots.cells import Cells, Rows, cell_text, filled
+from gee_forest.plots.formats import MAX_BYTES, decode, require_shape
 
 # The comma comes last and loses ties, as it also occurs inside numbers and names.
 SEPARATORS = "\t;|，,"
 _QUOTED = re.compile(rf'(?<![^{SEPARATORS}\r\n ])"(?:[^"]|"")*+"')
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
 
-
-def read_delimited(path: Path, encoding: str | None) -> tuple[list[Row], str]:
-    """The rows that are not blank, and the separator between their cells."""
-    content = path.read_bytes()
-    try:
-        text = content.decode(encoding or detect_encoding(content, path)).removeprefix("\ufeff")
-    except (UnicodeError, LookupError) as error:
-        raise wrong_encoding(path, encoding) from error
-    if hint := _EXCEL_HINT.match(text):
-        separator, text = hint[1], text[hint.end() :]
-    else:
-        separator = _find_separator(text)
-    lines = max(text.count("\n"), text.count("\r"), 1)
-    require_shape(path, lines, text.count(separator) // lines + 1)
-    return _split(text, separator, path), separator
+# A GIS writes a whole outline into one cell.
+csv.field_size_limit(MAX_BYTES)
 
 
-def require_aligned(header: Row, body: Sequence[Row], path: Path) -> None:
-    """Refuse a row whose values may have slid into the wrong columns."""
-    width = len(header.cells)
-    widths = Counter(len(row.cells) for row in body)
-    for row in body:
+class Delimited:
+    """The rows that are not blank, padded to one width, and their lines in the user's editor."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path = path
+        text = decode(path.read_bytes(), path, encoding)
+        if hint := _EXCEL_HINT.match(text):
+            self.separator, text = hint[1], text[hint.end() :]
+        else:
+            self.separator = _find_separator(text, path)
+        count = max(text.count("\n") or text.count("\r"), 1)
+        if self.separator == " ":
+            text = re.sub(r" +", " ", text).replace(" \r", "\r").replace(" \n", "\n").rstrip(" ")
+        require_shape(path, count, text.count(self.separator) // count + 1)
+        cells, widths, lines = _split(text, self.separator, path)
+        require_shape(path, len(lines), width := max(widths, default=0))
+        self.widths, self.lines = np.array(widths, int), np.array(lines, int)
+        self.grid: Cells = np.full((len(lines), width), "", object)
+        self.grid[np.arange(width) < self.widths[:, None]] = np.fromiter(cells, object, len(cells))
+
+    def check_widths(self, header: int, body: Rows) -> list[str]:
+        """Refuse a row whose values may have slid into the wrong columns, or else note it."""
+        width, widths = self.widths[header], self.widths[body]
+        is_ragged = widths.min() < widths.max()
         # Empty cells beyond the header are harmless if every row ends that way.
-        if len(row.cells) > width and (len(widths) > 1 or any(map(cell_text, row.cells[width:]))):
-            raise InputError(
-                f"{path.name}, line {row.line} has {len(row.cells)} values, but the header on "
-                f"line {header.line} has {width}: {' | '.join(row.filled)[:120]}. Put quotes "
-                "around a value that holds the separator, or give every column a name."
-            )
+        for row in body[widths != width if self.separator == " " else widths > width]:
+            if is_ragged or self.separator == " " or filled(self.grid[row, width:]):
+                raise InputError(
+                    f"{self.path.name}, line {self.lines[row]} has {self.widths[row]} values, but "
+                    f"the header on line {self.lines[header]} has {width}: "
+                    f"{' | '.join(filled(self.grid[row]))[:120]}. Put quotes around a value that "
+                    "holds the separator, and give every column a name."
+                )
+        if not is_ragged:
+            return []
+        return [
+            f"Rows of {self.path.name} with fewer values than others are read as empty at their "
+            f"end. Check that none lacks one further left: line "
+            f"{listing(self.lines[body[widths < widths.max()]])}."
+        ]
 
 
-def _find_separator(text: str) -> str:
+def _find_separator(text: str, path: Path) -> str:
     """The separator that occurs equally often in the most of the first lines."""
-    lines = _QUOTED.sub("", text[:1_000_000]).splitlines()[:200]
+    lines = _QUOTED.sub("q", "\n".join(text[:1_000_000].splitlines()[:200])).splitlines()
 
     def regular_lines(separator: str) -> int:
         counts = Counter(line.count(separator) for line in lines if separator in line)
         return max(counts.values(), default=0)
 
-    return max(SEPARATORS, key=regular_lines)
+    best = max(SEPARATORS, key=regular_lines)
+    is_spaced = all(" " in line.strip() for line in lines if line.strip())
+    return " " if is_spaced and not regular_lines(best) and path.suffix != ".csv" else best
 
 
-def _split(text: str, separator: str, path: Path) -> list[Row]:
+def _split(text: str, separator: str, path: Path) -> tuple[list[str], list[int], list[int]]:
+    """All cells in one list, as a list for each row keeps the garbage collector busy."""
     # Unless it is strict, the reader lets an unclosed quote swallow every plot below it.
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
     )
-    rows, line = [], 1
+    cells, widths, lines, line = [], [], [], 1
     try:
-        for cells in reader:
-            if reader.line_num > line and _swallows_a_row(cells, separator):
+        for row in reader:
+            if reader.line_num > line and _swallows_a_row(row, separator):
                 raise csv.Error("a quoted value holds whole rows")
-            if any(map(cell_text, cells)):
-                rows.append(Row(line, cast(list[Cell], cells)))
+            if row and (row[0].isalnum() or any(map(cell_text, row))):
+                cells += row
+                widths.append(len(row))
+                lines.append(line)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f'{path.name}, line {line} cannot be read ({error}). Look for a stray quote (") '
             "there, and remove it or save the file again from a spreadsheet."
         ) from error
-    return rows
+    return cells, widths, lines
 
 
 def _swallows_a_row(cells: list[str], separator: str) -> bool:

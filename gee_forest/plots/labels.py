@@ -1,12 +1,13 @@
 """A target of classes, and telling it from one of amounts."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
 from gee_forest.errors import InputError, listing
-from gee_forest.plots.attributes import holds_labels
+from gee_forest.plots.attributes import holds_labels, missing_labels
 from gee_forest.plots.cells import WHOLE, class_key, is_missing, is_word
 from gee_forest.plots.numbers import MISSING_CODES, SMALL_MISSING_CODES
 from gee_forest.plots.table import Table
@@ -18,11 +19,12 @@ MOST_CODES, PLOTS_PER_CODE = 20, 4
 _GAP_CODES = {str(code) for code in (*MISSING_CODES, *SMALL_MISSING_CODES)}
 
 
-def read_classes(table: Table, name: str, notes: list[str]) -> pd.Series:
+def read_classes(table: Table, name: str, keep: Collection[str], notes: list[str]) -> pd.Series:
     """Each plot's label in its class's commonest spelling, or NaN. `notes` is told of changes."""
     cells = table.text(name)
     counts = Counter(filter(None, cells))
-    gaps = [label for label in counts if is_missing(label) or class_key(label) in _GAP_CODES]
+    gaps = missing_labels(counts, keep)
+    gaps += [label for label in counts if class_key(label) in _GAP_CODES and label not in keep]
     spellings: dict[str, list[str]] = {}
     for label, _ in counts.most_common():
         if label not in gaps:
@@ -31,7 +33,7 @@ def read_classes(table: Table, name: str, notes: list[str]) -> pd.Series:
     if gaps:
         notes.append(
             f"{sum(counts[gap] for gap in gaps):,} plots marked {_quoted(gaps)} count as having "
-            f"no {cells.name}. If that is a class, give it another name."
+            f"no {cells.name}. If that is a class, list it under [plots] as keep_labels."
         )
     spelled: dict[str, str] = {}
     for key, labels in spellings.items():
@@ -42,8 +44,8 @@ def read_classes(table: Table, name: str, notes: list[str]) -> pd.Series:
     return cells.map(spelled).astype(object)
 
 
-def require_amounts(table: Table, name: str, *, is_declared: bool) -> None:
-    """Words are no amounts. A stray one among many numbers is left to be named as a typo."""
+def explain_words(table: Table, name: str, *, is_declared: bool) -> None:
+    """Say why a target holds no amounts. A stray word among many numbers is left as a typo."""
     cells = table.text(name)
     labels = [label for label in cells.unique() if not is_missing(label)]
     if holds_labels(table, name):
@@ -59,20 +61,23 @@ def require_amounts(table: Table, name: str, *, is_declared: bool) -> None:
         )
 
 
-def require_not_codes(amounts: pd.Series, notes: list[str]) -> None:
-    """The mean of class codes is nonsense, so a column that may hold them must be declared.
+def may_be_codes(amounts: pd.Series) -> bool:
+    """Whether a column holds whole numbers that repeat, as codes do, but counts do too."""
+    values = np.unique(amounts.dropna())
+    return not (values % 1).any() and 1 < len(values) <= min(MAX_CLASSES, amounts.count() / 2)
 
-    Counts and rounded heights repeat their values too, so a weaker likeness only adds to `notes`.
-    """
-    values, plots = np.unique(amounts.dropna()), amounts.count()
-    if (values % 1).any() or not 1 < len(values) <= min(MAX_CLASSES, plots / 2):
+
+def require_not_codes(amounts: pd.Series, notes: list[str]) -> None:
+    """The mean of class codes is nonsense, so likely ones must be declared. Others get a note."""
+    if not may_be_codes(amounts):
         return
+    values = np.unique(amounts.dropna())
     found = f"The target '{amounts.name}' holds only {listing(map(int, values))}"
     remedy = (
         'Under [plots], set task = "classification" if those are class codes, or '
         'task = "regression" if they are amounts.'
     )
-    if _are_few(len(values), plots):
+    if _are_few(len(values), amounts.count()):
         raise InputError(f"{found}. {remedy}")
     notes.append(f"{found}, which are taken as amounts. {remedy}")
 

@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 import re
+import shutil
+import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
 from gee_forest.errors import InputError
-from gee_forest.plots.cells import Cell, count_names, to_cell
+from gee_forest.plots.cells import Cells, count_names, to_cell
 from gee_forest.plots.choice import choose_best, choose_named
-from gee_forest.plots.encodings import detect_encoding, wrong_encoding
-from gee_forest.plots.limits import require_file, require_shape
+from gee_forest.plots.formats import (
+    LAYER_SUFFIXES,
+    detect_encoding,
+    require_file,
+    require_shape,
+    require_size,
+    wrong_encoding,
+)
 from gee_forest.plots.shapes import is_on_earth, require_possible, valid_polygons
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries
 
-LAYER_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".zip")
+_SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 # A .dbf file's 30th byte names its code page, but programs write these two whatever they use.
 _UNTRUSTED_CODE_PAGES = (b"\x00", b"\x57")
 
@@ -32,11 +42,10 @@ def read_polygons(path: Path | str, *, layer: str | None = None) -> GeoSeries:
     require_file(path)
     if path.suffix.lower() not in LAYER_SUFFIXES:
         raise InputError(f"{path.name} is not a GeoPackage, shapefile or GeoJSON. Save it as one.")
-    with _gdal_errors(path):
-        layers = _describe_layers(path, layer)
+    with _opened(path, layer) as layers:
         scores = {name: (_may_hold_polygons(info),) for name, info in layers.items()}
         layer = choose_best(scores, "layer", path)
-        geometry = _read(path, layer, columns=[])[1]
+        geometry = _read(layers[layer], columns=[])[1]
     if geometry is not None:
         require_possible(geometry, lambda row: f"{path.name}, feature {row + 1}")
         geometry = valid_polygons(geometry).dropna()
@@ -53,46 +62,48 @@ def read_polygons(path: Path | str, *, layer: str | None = None) -> GeoSeries:
 
 def read_layer(
     path: Path, wanted: Sequence[str], layer: str | None, encoding: str | None
-) -> tuple[dict[str, Sequence[Cell]], GeoSeries | None, int]:
+) -> tuple[dict[str, Cells], GeoSeries | None, int]:
     """The fields, the geometry and the length of the layer with the most wanted fields."""
-    with _gdal_errors(path, encoding):
-        layers = _describe_layers(path, layer)
+    with _opened(path, layer, encoding) as layers:
         scores = {
             name: (count_names(wanted, info["fields"]), info["geometry_type"] is not None)
             for name, info in layers.items()
         }
-        name = choose_best(scores, "layer", path)
-        if path.suffix.lower() in (".shp", ".zip"):
-            encoding = encoding or _undeclared_encoding(path, name)
+        info = layers[choose_best(scores, "layer", path)]
+        if info["driver"] == "ESRI Shapefile":
+            encoding = encoding or _undeclared_encoding(info)
         else:
             encoding = None  # these formats are always UTF-8
-        fields, geometry, keys = _read(path, name, encoding=encoding)
-    if path.suffix.lower() in (".geojson", ".json"):
-        _require_every_feature(path, len(keys))
+        fields, geometry, keys = _read(info, encoding=encoding)
     # A GIS shows a GeoPackage's primary key as a column, and it may be the plot's id.
-    if count_names(wanted, [layers[name]["fid_column"]]):
-        fields.setdefault(layers[name]["fid_column"], list(map(str, keys)))
+    if count_names(wanted, [info["fid_column"]]):
+        fields.setdefault(info["fid_column"], _to_cells(keys))
     return fields, geometry, len(keys)
 
 
-def _require_every_feature(path: Path, count: int) -> None:
-    """GDAL passes over a GeoJSON feature with a mistyped "type" in silence."""
-    written = len(re.findall(rb'"geometry"\s*:\s*\{', path.read_bytes()))
-    if written > count:
-        raise InputError(
-            f"{path.name} has {written} shapes, but only {count} features can be read. "
-            'Give each one "type": "Feature", or export the file again from a GIS.'
-        )
-
-
 @contextmanager
-def _gdal_errors(path: Path, encoding: str | None = None) -> Iterator[None]:
+def _opened(
+    path: Path, layer: str | None, encoding: str | None = None
+) -> Iterator[dict[str, dict[str, Any]]]:
+    """GDAL's description of the named layer, or else of every layer with features."""
+    import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
-        yield
+        with TemporaryDirectory() as scratch:
+            files = _plain_files(path, Path(scratch))
+            homes = {name: file for file in files for name, _ in pyogrio.list_layers(file)}
+            names = homes if layer is None else [choose_named(layer, list(homes), "layer", path)]
+            layers = {}
+            for name in names:
+                info = pyogrio.read_info(homes[name], layer=name, force_feature_count=True)
+                require_shape(path, info["features"], len(info["fields"]))
+                _require_every_feature(homes[name], info["features"])
+                if info["features"]:
+                    layers[name] = info | {"file": homes[name]}
+            yield layers
     except UnicodeError as error:
-        raise wrong_encoding(path, encoding) from error
+        raise wrong_encoding(path, f"cannot be read as {encoding or 'it declares'}") from error
     except (DataLayerError, DataSourceError, shapely.errors.GEOSException) as error:
         raise InputError(
             f"{path.name} cannot be read ({str(error).split(';')[0]}). Export it again from a "
@@ -100,17 +111,56 @@ def _gdal_errors(path: Path, encoding: str | None = None) -> Iterator[None]:
         ) from error
 
 
-def _describe_layers(path: Path, layer: str | None) -> dict[str, dict[str, Any]]:
-    """GDAL's description of the named layer, or else of every layer with features."""
-    import pyogrio
+def _plain_files(path: Path, scratch: Path) -> list[Path]:
+    """The file itself, or copies of an archive's layers, whichever folder they are in."""
+    if path.suffix.lower() == ".zip":
+        return _unzipped(path, scratch)
+    # pyogrio reads a path as a URL, and cuts it at these.
+    if not re.search("[!;]", str(path)):
+        return [path]
+    for part in _parts(path).values():
+        shutil.copyfile(part, scratch / re.sub("[!;]", "_", part.name))
+    return [scratch / re.sub("[!;]", "_", path.name)]
 
-    names = [name for name, _ in pyogrio.list_layers(path)]
-    if layer is not None:
-        names = [choose_named(layer, names, "layer", path)]
-    layers = {name: pyogrio.read_info(path, layer=name, force_feature_count=True) for name in names}
-    for info in layers.values():
-        require_shape(path, info["features"], len(info["fields"]))
-    return {name: info for name, info in layers.items() if info["features"]}
+
+def _unzipped(path: Path, scratch: Path) -> list[Path]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            require_size(path, sum(part.file_size for part in archive.infolist()))
+            for name in archive.namelist():
+                copy = scratch / re.sub("[!;:]", "_", re.split(r"[/\\]", name)[-1])
+                is_part = copy.suffix.lower() in (*_SHAPEFILE_PARTS, ".gpkg", ".geojson")
+                if is_part and not copy.name.startswith("._"):  # macOS adds those
+                    if copy.exists():
+                        raise InputError(f"{path.name} holds {copy.name} twice. Unpack it.")
+                    copy.write_bytes(archive.read(name))
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+        raise InputError(f"{path.name} cannot be unpacked ({error}). Unpack it first.") from error
+    return sorted(file for file in scratch.iterdir() if file.suffix.lower() in LAYER_SUFFIXES)
+
+
+def _parts(path: Path) -> dict[str, Path]:
+    """A file and, if it is a shapefile, the others that belong to it, by their suffix."""
+    suffixes = (
+        _SHAPEFILE_PARTS if path.suffix.lower() in _SHAPEFILE_PARTS else [path.suffix.lower()]
+    )
+    found = {part.suffix.lower(): part for part in path.parent.iterdir() if part.stem == path.stem}
+    return {suffix: part for suffix, part in found.items() if suffix in suffixes}
+
+
+def _require_every_feature(file: Path, count: int) -> None:
+    """GDAL silently drops a mistyped GeoJSON feature, and the shapes that a cut .shp lacks."""
+    if file.suffix.lower() == ".shp":
+        # The header gives the file's length, in words of two bytes.
+        if file.stat().st_size < 2 * np.fromfile(file, ">u4", 7)[-1].item():
+            raise InputError(f"{file.name} is cut short. Copy or export it again.")
+    elif file.suffix.lower().endswith("json"):
+        written = len(re.findall(rb'"geometry"\s*:\s*\{', file.read_bytes()))
+        if written > count:
+            raise InputError(
+                f"{file.name} has {written} shapes, but only {count} features can be read. "
+                'Give each one "type": "Feature", or export the file again from a GIS.'
+            )
 
 
 def _may_hold_polygons(info: dict[str, Any]) -> bool:
@@ -119,18 +169,15 @@ def _may_hold_polygons(info: dict[str, Any]) -> bool:
 
 
 def _read(
-    path: Path, layer: str, **options: Any
-) -> tuple[dict[str, Sequence[Cell]], GeoSeries | None, np.ndarray]:
+    layer: dict[str, Any], **options: Any
+) -> tuple[dict[str, Cells], GeoSeries | None, np.ndarray]:
     """A layer's fields, geometry and primary keys."""
     from geopandas import GeoSeries
     from pyogrio import raw
 
-    info, keys, shapes, values = raw.read(
-        path, layer=layer, force_2d=True, return_fids=True, datetime_as_string=True, **options
-    )
-    fields: dict[str, Sequence[Cell]] = {
-        name: _to_cells(column) for name, column in zip(info["fields"], values, strict=True)
-    }
+    options |= {"force_2d": True, "return_fids": True, "datetime_as_string": True}
+    info, keys, shapes, values = raw.read(layer["file"], layer=layer["layer_name"], **options)
+    fields = dict(zip(info["fields"], map(_to_cells, values), strict=True))
     if shapes is None:
         return fields, None, keys
     geometry = GeoSeries(shapely.from_wkb(shapes, on_invalid="fix"), crs=info["crs"])
@@ -139,25 +186,24 @@ def _read(
     return fields, geometry, keys
 
 
-def _to_cells(values: np.ndarray) -> list[Cell]:
+def _to_cells(values: np.ndarray) -> Cells:
     # tolist() gives dates and None for NaT, but would spell a float32 with false digits.
-    return list(map(to_cell, values if values.dtype == np.float32 else values.tolist()))
+    cells = map(to_cell, values if values.dtype == np.float32 else values.tolist())
+    return np.fromiter(cells, object, len(values))
 
 
-def _undeclared_encoding(path: Path, layer: str) -> str | None:
+def _undeclared_encoding(layer: dict[str, Any]) -> str | None:
     """The encoding of a shapefile that does not state its own."""
-    if path.suffix.lower() != ".shp":
-        return None
-    parts = {part.suffix.lower(): part for part in path.parent.iterdir() if part.stem == path.stem}
+    parts = _parts(layer["file"])
     if ".cpg" in parts or ".dbf" not in parts:
         return None
     with parts[".dbf"].open("rb") as file:
         if file.read(30)[29:] not in _UNTRUSTED_CODE_PAGES:
             return None
     # Latin-1 maps each byte to one character, so this recovers the bytes of the text alone.
-    fields = _read(path, layer, encoding="ISO-8859-1", read_geometry=False)[0]
+    fields = _read(layer, encoding="ISO-8859-1", read_geometry=False)[0]
     texts = [*fields, *(cell for cells in fields.values() for cell in cells)]
     content = " ".join(dict.fromkeys(text for text in texts if isinstance(text, str)))
     if content.isascii():
         return None
-    return detect_encoding(content.encode("latin-1"), path)
+    return detect_encoding(content.encode("latin-1"), layer["file"])

@@ -1,34 +1,42 @@
-"""Finding the table among a sheet's titles, units, totals and notes.
+"""Telling the rows of data from the totals, statistics and notes among and below them.
 
 A row is set aside only on clear signs. In doubt it stays, and becomes a plot with a status
 or an error that names it.
 """
 
-import math
 import re
-from collections.abc import Sequence
+from collections import defaultdict
 from contextlib import suppress
+from functools import cached_property
 
-from gee_forest.plots.cells import Cell, Row, cell_text, count_names, is_word, looks_numeric
+import numpy as np
 
-# The header is sought among this many rows, and the last rows are judged against as many.
-HEAD_ROWS = 100
-
-_UNIT = re.compile(
-    r"[(\[（].*[)\]）]|.*[a-z²³\d] ?/ ?(ha|hm|mu|ac|m|km|yr|a)[\w^²]*|.*(ha|m)(\^?-[12]|⁻[¹²])"
-    r"|[%°]|°[necw]|[cdkm]?m\^?[23²³]?|ha|t|kg|mg|ft|dd|deg|(decimal )?degrees?|met(er|re)s?"
-    r"|years?|units?|度|米|厘米|立方米|吨|.*/(公顷|亩)",
-    re.IGNORECASE,
+from gee_forest.plots.cells import (
+    Cell,
+    Cells,
+    Rows,
+    as_lines,
+    cell_text,
+    each,
+    filled,
+    holds_digits,
+    is_word,
+    looks_numeric,
 )
+from gee_forest.plots.header import HEAD_ROWS
+
+# Between the rows of data, a summary's label is sought in this many columns.
+LABEL_COLUMNS = 4
 # These mark a summary in any row. The words below could be places or classes, so they need proof.
 _TOTAL = re.compile(
-    r"((grand |sub-? ?)?total[se]?|summe|(ins)?gesamt|итого)( ?[(（].*[)）])?[:：]?"
-    r"|[合总小共]\s*计[:：]?|总和",
+    r"((grand |sub-? ?)?total[se]?|summe|(ins)?gesamt(ergebnis)?|итого)( ?[(（].*[)）])?[:：]?"
+    r"|[合总總小共]\s*[计計][:：]?|总和",
     re.IGNORECASE,
 )
 _STATISTIC = re.compile(
     r"(mean|average|avg|median|min(imum)?|max(imum)?|sd|std|stdev|count|mittel(wert)?|moyenne"
-    r"|m[eé]dia|promedio|平均值?|均值|最[大小]值|标准差|suma?|soma|somme|total .+|.+ total)[.:：]?",
+    r"|m[eé]dia|promedio|平均值?|均值|最[大小]值|标准差|suma?|soma|somme|(sub)?total .+"
+    r"|.+ ((sub)?total|average|ergebnis)|.+([合小][计計]|汇总))[.:：]?",
     re.IGNORECASE,
 )
 _NOTE = re.compile(
@@ -39,125 +47,115 @@ _NOTE = re.compile(
 _SENTENCE = re.compile(r"(\S+\s+){3}|[\u4e00-\u9fff]{10}|\w[:：]\s*[^\W\d]")
 
 
-def split_table(rows: list[Row], wanted: Sequence[str]) -> tuple[Row, list[Row], list[Row]]:
-    """The header, the rows of data, and the other rows that the user should hear of."""
-    position = _header_position(rows[:HEAD_ROWS], wanted)
-    header, below = rows[position], rows[position + 1 :]
-    first = _first_filled(header)
-    body = [row for row in below if row.cells != header.cells and not _is_total(row, first)]
-    if len(body) > 1 and _is_units(body[0], body[1:HEAD_ROWS]):
-        del body[0]
-    while len(body) > 1 and _is_footer(body):
-        body.pop()
-    kept = {row.line for row in body}
-    # Titles are not worth a mention, but another table above this one is.
-    above = [row for row in rows[:position] if sum(map(looks_numeric, row.cells)) > 1]
-    return header, body, above + [row for row in below if row.line not in kept]
-
-
 def is_summary_label(text: str) -> bool:
     return bool(_TOTAL.fullmatch(text) or _STATISTIC.fullmatch(text))
 
 
-def _header_position(head: list[Row], wanted: Sequence[str]) -> int:
-    """The first row with the most wanted names and then the most words."""
-    hits = [count_names(wanted, row.cells) for row in head]
-    widths = [len(row.filled) for row in head]
-    # Without a name to go by, the header cannot lie below a full row: that would lose plots.
-    full = max(range(len(head)), key=lambda i: (any(map(looks_numeric, head[i].cells)), widths[i]))
-    last = len(head) - 1 if any(hits) else full
-    return max(
-        range(last + 1),
-        key=lambda i: (hits[i], sum(map(_could_be_name, head[i].filled)), widths[i] > 1),
-    )
+def summary_rows(cells: Cells) -> Rows:
+    """The rows of a column that hold a summary's label."""
+    # Without their digits, a million ids or numbers are a few texts to look at.
+    undigited = as_lines(cells).encode(errors="ignore").translate(None, b"0123456789").decode()
+    if not any(is_summary_label(cell_text(text)) for text in set(undigited.split("\n"))):
+        return np.empty(0, int)
+    return np.flatnonzero(each(lambda cell: is_summary_label(cell_text(cell)), cells))
 
 
-def _could_be_name(text: str) -> bool:
-    return any(map(str.isalpha, text)) and not looks_numeric(text)
+def data_rows(grid: Cells, header_rows: list[int]) -> Rows:
+    """The rows below a header that are data."""
+    start = header_rows[-1] + 1
+    body = _Body(grid[start:], _first_filled(grid[header_rows[0]]))
+    for header in grid[header_rows]:  # repeated on each page
+        column = _first_filled(header)
+        alike = np.flatnonzero(body.grid[:, column] == header[column])
+        body.kept[alike[(body.grid[alike] == header).all(axis=1)]] = False
+    body.drop_subtotals()
+    rows = np.flatnonzero(body.kept)
+    while len(rows) > 1 and body.is_footer(rows[-1], rows[:-1]):
+        rows = rows[:-1]
+    if len(rows) and body.is_unlabelled_summary(rows[0], rows[1:]):
+        rows = rows[1:]
+    return rows + start
 
 
-def _cell(row: Row, column: int) -> Cell:
-    return row.cells[column] if column < len(row.cells) else ""
+class _Body:
+    def __init__(self, grid: Cells, first_column: int) -> None:
+        self.grid, self.first_column = grid, first_column
+        self.kept = np.ones(len(grid), bool)
 
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Good enough to check a sum, with NaN for what is no number."""
+        return np.column_stack([each(_rough_value, cells).astype(float) for cells in self.grid.T])
 
-def _is_total(row: Row, first_column: int) -> bool:
-    return _TOTAL.fullmatch(cell_text(_cell(row, first_column))) is not None
+    def drop_subtotals(self) -> None:
+        """A label that could be a class must sum up the rows above it wherever it occurs."""
+        labelled = defaultdict(list)
+        for column, cells in enumerate(self.grid.T[: self.first_column + LABEL_COLUMNS]):
+            for row in summary_rows(cells):
+                label = cell_text(cells[row])
+                if _TOTAL.fullmatch(label) and _first_filled(self.grid[row]) == column:
+                    self.kept[row] = False
+                else:
+                    labelled[label].append(row)
+        starts = 1 + np.sort(np.concatenate([[-1], np.flatnonzero(~self.kept), *labelled.values()]))
+        for rows in labelled.values():
+            runs = map(np.arange, starts[np.searchsorted(starts, rows, "right") - 1], rows)
+            if all(map(self._is_subtotal, rows, runs)):
+                self.kept[rows] = False
 
+    def _is_subtotal(self, row: int, run: Rows) -> bool:
+        # Any plot may repeat the values of one other, but it would not leave cells empty.
+        is_sparse = row > 0 and len(filled(self.grid[row])) < len(filled(self.grid[row - 1]))
+        return (len(run) > 1 or is_sparse) and self._sums_up(row, run)
 
-def _is_units(row: Row, below: list[Row]) -> bool:
-    """Whether a row has no numbers, and has units where the rows below have numbers."""
-    if any(map(looks_numeric, row.cells)):
-        return False
-    is_rule = not "".join(row.filled).strip("-–—=")
-    return is_rule or any(
-        _UNIT.fullmatch(cell_text(cell)) and is_word(cell) and _holds_numbers(below, column)
-        for column, cell in enumerate(row.cells)
-    )
-
-
-def _holds_numbers(rows: list[Row], column: int) -> bool:
-    cells = [_cell(row, column) for row in rows]
-    return sum(map(looks_numeric, cells)) > sum(map(is_word, cells))
-
-
-def _is_footer(body: list[Row]) -> bool:
-    """Whether the last row is a summary or a note."""
-    row, above = body[-1], body[: min(len(body) - 1, HEAD_ROWS)]
-    words = [(column, cell_text(cell)) for column, cell in enumerate(row.cells) if is_word(cell)]
-    if not words:
-        return _is_bare_sum(row, body[:-1])
-    column, label = words[0]
-    # "Average" may be a site class, and a sentence a remark, if the first plots have them too.
-    usual = [cell_text(_cell(other, column)) for other in above[: (len(above) + 1) // 2]]
-    if not any(map(looks_numeric, row.cells)):
-        for pattern in (_NOTE.fullmatch, _SENTENCE.search):
-            if column == _first_filled(above[0]) and pattern(label[:200]):
-                return not any(map(pattern, usual))
-    if len(words) > 1 or not is_summary_label(label):
-        return False
-    return _holds_ids(above, column) or _adds_up(row, body[:-1]) or _averages(row, body[:-1])
-
-
-def _first_filled(row: Row) -> int:
-    return next(column for column, cell in enumerate(row.cells) if cell_text(cell))
-
-
-def _holds_ids(above: list[Row], column: int) -> bool:
-    """Whether a column holds ids or numbers, and not classes such as "good" and "average"."""
-    texts = [cell_text(_cell(row, column)) for row in above]
-    texts = [text for text in texts if text and not is_summary_label(text)]
-    return sum(any(map(str.isdigit, text)) for text in texts) > len(texts) / 2
-
-
-def _is_bare_sum(row: Row, above: list[Row]) -> bool:
-    """Whether a row has no id and no label, and adds up a column."""
-    if len(above) < 3 or cell_text(_cell(row, _first_filled(above[0]))):
-        return False
-    return _adds_up(row, above)
-
-
-def _adds_up(row: Row, above: list[Row]) -> bool:
-    for column, cell in enumerate(row.cells):
-        if total := _rough_value(cell):
-            values = [_rough_value(_cell(other, column)) for other in above]
-            if total > max(values) and math.isclose(total, sum(values), rel_tol=1e-4):
-                return True
-    return False
-
-
-def _averages(row: Row, above: list[Row]) -> bool:
-    """Whether every number in a row is the mean of its column, to the digits that it shows."""
-    numbers = {column: cell for column, cell in enumerate(row.cells) if looks_numeric(cell)}
-    for column, cell in numbers.items():
-        others = [other for each in above if looks_numeric(other := _cell(each, column))]
-        digits = min(len(cell_text(cell).replace(",", ".").partition(".")[2]), 6)
-        mean = sum(map(_rough_value, others)) / max(len(others), 1)
-        if abs(mean - _rough_value(cell)) > 0.51 * 10**-digits:
+    def is_footer(self, row: int, above: Rows) -> bool:
+        cells, first_rows = self.grid[row], self.grid[above[:HEAD_ROWS]]
+        words = [column for column, cell in enumerate(cells) if is_word(cell)]
+        if not words:
+            return self.is_unlabelled_summary(row, above)
+        column, label = words[0], cell_text(cells[words[0]])[:200]
+        # "Average" may be a site class, and a sentence a remark, if the first plots have them too.
+        usual = list(map(cell_text, first_rows[: (len(first_rows) + 1) // 2, column]))
+        if not any(map(looks_numeric, cells)) and column == _first_filled(first_rows[0]):
+            for pattern in (_NOTE.fullmatch, _SENTENCE.search):
+                if pattern(label):
+                    return not any(map(pattern, usual))
+        is_no_id = not any(map(str.isdigit, label)) and holds_digits(
+            cell for cell in first_rows[:, column] if not is_summary_label(cell_text(cell))
+        )
+        if is_summary_label(label):
+            return (is_no_id and len(words) == 1) or self._sums_up(row, above)
+        if not is_no_id or column != self.first_column:
             return False
-    return bool(numbers)
+        # Statistics come in blocks, and a sum is one in any language.
+        in_block = len(summary_rows(self.grid[max(row - 8, 0) : row, column])) and len(words) == 1
+        return bool(in_block) or (len(above) > 2 and self._sums_up(row, above))
+
+    def is_unlabelled_summary(self, row: int, others: Rows) -> bool:
+        if len(others) < 3 or cell_text(self.grid[row, _first_filled(self.grid[others[0]])]):
+            return False
+        return not any(map(is_word, self.grid[row])) and self._sums_up(row, others)
+
+    def _sums_up(self, row: int, others: Rows) -> bool:
+        """Whether a row holds a column's sum, or only means, to the digits that it shows."""
+        columns = np.flatnonzero(np.isfinite(self.values[row]))
+        if not len(columns) or not len(others):
+            return False
+        own, values = self.values[row, columns], self.values[np.ix_(others, columns)]
+        sums, counts = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)
+        if (np.isclose(own, sums, rtol=1e-4, atol=0) & (own > np.fmax.reduce(values))).any():
+            return True
+        texts = [cell_text(cell).replace(",", ".") for cell in self.grid[row, columns]]
+        digits = np.minimum([len(text.partition(".")[2]) for text in texts], 6)
+        return bool((abs(own - sums / np.maximum(counts, 1)) <= 0.51 * 0.1**digits).all())
+
+
+def _first_filled(row: Cells) -> int:
+    return next(column for column, cell in enumerate(row) if cell_text(cell))
 
 
 def _rough_value(cell: Cell) -> float:
     with suppress(ValueError):
-        return float(cell_text(cell).replace(",", "."))
-    return 0
+        value = float(cell.replace(",", ".") if isinstance(cell, str) else cell)
+        return value if abs(value) < 1e100 else np.nan
+    return np.nan

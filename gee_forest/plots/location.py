@@ -8,6 +8,7 @@ import numpy as np
 import shapely
 
 from gee_forest.errors import InputError
+from gee_forest.grid import unwrapped
 from gee_forest.plots.plots import Plots
 from gee_forest.plots.shapes import crs_name
 
@@ -50,7 +51,9 @@ def require_overlap(plots: Plots, area: GeoSeries, area_name: str) -> None:
 def _count_inside(shapes: GeoSeries, area: GeoSeries) -> int:
     placed = shapes.to_crs(area.crs).to_numpy()
     placed = placed[np.isfinite(shapely.bounds(placed)).all(axis=1)]
-    hits = shapely.STRtree(placed).query(area.to_numpy(), predicate="intersects")
+    near = area.iloc[0].centroid.x
+    placed, outlines = (unwrapped(one, area.crs, near) for one in (placed, area.to_numpy()))
+    hits = shapely.STRtree(placed).query(outlines, predicate="intersects")
     return len(np.unique(hits[1]))
 
 

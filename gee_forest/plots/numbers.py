@@ -1,22 +1,26 @@
 """Numbers as people write them: either decimal mark, thousands separators, codes for missing."""
 
+import io
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from gee_forest.plots.cells import MISSING_WORDS, Cell, Fault, cell_text
+from gee_forest.errors import InputError
+from gee_forest.plots.cells import MISSING_WORDS, Cell, Cells, Fault, as_lines, cell_text
 
 MISSING_CODES = (-9999, -99999, -999999, -32768)
 # These could be measurements, so they mean missing only in a column with no other negatives.
 SMALL_MISSING_CODES = (-99, -999)
 # GIS programs write the lowest float32, rounded in several ways, for nodata.
 FLOAT32_NODATA = -3.4e38
+LONG_COLUMN = 3000
 
 OTHER_MARK = {".": ",", ",": "."}
 _SPELLING = {
@@ -27,18 +31,15 @@ _SPELLING = {
     for mark, other in OTHER_MARK.items()
 }
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-# A whole column, a cell to a line, with one decimal mark and no thousands separators.
-_PLAIN_COLUMN = {
-    mark: re.compile(rf"(?:(?:-?[0-9]++(?:[{mark}][0-9]++)?+(?:[eE][-+]?[0-9]++)?+|NA)?+\n)*+")
-    for mark in OTHER_MARK
-}
+# In a column with one kind of mark, this shows that it is the decimal mark.
+_NOT_THOUSANDS = re.compile(rb"[.,](?!\d{3}$)|^-?(0|\d{4,})[.,]", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Notation:
     """What is known about a file's decimal mark, for columns that do not show their own."""
 
-    columns: Sequence[Sequence[Cell]]
+    columns: Sequence[Cells]
     declared: str | None = None
     comma_separated: bool = False
 
@@ -47,7 +48,7 @@ class Notation:
         """The decimal mark of the file's number columns, if they agree on one."""
         marks: set[str] = set()
         for column in self.columns:
-            texts = set(filter(None, _typed_texts(column[:1000])))
+            texts = set(filter(None, _typed_texts(column[:1000].tolist())))
             if all(_fits(text, ".") or _fits(text, ",") for text in texts):
                 marks.update(_proofs(texts))
         if not marks and self.comma_separated:
@@ -55,10 +56,12 @@ class Notation:
         return marks.pop() if len(marks) == 1 else None
 
 
-def parse_numbers(cells: Sequence[Cell], notation: Notation, fault: Fault) -> NDArray[np.float64]:
+def parse_numbers(cells: Cells, notation: Notation, fault: Fault) -> NDArray[np.float64]:
     """The values of a column, with NaN for those that are missing."""
-    spelled = with_decimal_point(cells, notation, fault)
-    values = np.fromiter((np.nan if cell == "" else float(cell) for cell in spelled), np.float64)
+    values = _parse_plain(cells, notation)
+    if values is None:
+        spelled = with_decimal_point(cells, notation, fault)
+        values = np.array([np.nan if cell == "" else float(cell) for cell in spelled])
     if np.isinf(values).any():
         raise fault(int(np.isinf(values).argmax()), "is infinite. Correct it, or leave it empty.")
     values[np.isin(values, MISSING_CODES) | (values <= FLOAT32_NODATA)] = np.nan
@@ -67,36 +70,53 @@ def parse_numbers(cells: Sequence[Cell], notation: Notation, fault: Fault) -> ND
     return values
 
 
-def with_decimal_point(cells: Sequence[Cell], notation: Notation, fault: Fault) -> Sequence[Cell]:
+def with_decimal_point(cells: Cells, notation: Notation, fault: Fault) -> list[Cell]:
     """A column of numbers in the spelling that Python reads, with "" for the missing ones."""
-    if plain := _respell_plain(cells, notation):
-        return plain
-    texts = _typed_texts(cells)
-    mark = _decimal_mark(texts, notation, fault)
+    distinct = [cell for cell in dict.fromkeys(cells.tolist()) if isinstance(cell, str)]
+    texts = _typed_texts(distinct)
+
+    def first_fault(position: int, problem: str) -> InputError:
+        return fault(cells.tolist().index(distinct[position]), problem)
+
+    mark = _decimal_mark(texts, notation, first_fault)
     respell = str.maketrans({mark: ".", OTHER_MARK[mark]: None, " ": None, "'": None})
+    spelled: dict[Cell, str] = {}
     for position, text in enumerate(texts):
         if text and not _fits(text, mark):
-            raise fault(position, "is not a number. Correct it, or leave the cell empty.")
-    return [
-        text.translate(respell) if isinstance(cell, str) else cell
-        for cell, text in zip(cells, texts, strict=True)
-    ]
+            raise first_fault(position, "is not a number. Correct it, or leave the cell empty.")
+        spelled[distinct[position]] = text.translate(respell)
+    return [spelled.get(cell, cell) for cell in cells.tolist()]
 
 
-def _respell_plain(cells: Sequence[Cell], notation: Notation) -> list[str] | None:
-    """The usual, tidy column of text, respelled in one piece, which is far quicker."""
-    try:
-        column = "\n".join(cast(Sequence[str], cells)) + "\n"
-    except TypeError:  # some are stored as numbers
+def _parse_plain(cells: Cells, notation: Notation) -> NDArray[np.float64] | None:
+    """The usual, tidy column, with one decimal mark and no thousands separators."""
+    text = as_lines(cells).encode(errors="replace")
+    mark = "," if b"," in text else "."
+    if text.translate(None, f"0123456789-eE{mark}\nNA".encode()):
         return None
-    mark = "," if "," in column else "."
-    if not _PLAIN_COLUMN[mark].fullmatch(column):
+    in_doubt = mark.encode() in text and not _NOT_THOUSANDS.search(text)
+    if in_doubt and (notation.declared or notation.shown) != mark:
         return None
-    texts = column.replace(",", ".").replace("NA", "").split("\n")[:-1]
-    in_doubt = mark in column and all(_EITHER_WAY.fullmatch(text) for text in texts if "." in text)
-    if len(texts) != len(cells) or (in_doubt and (notation.declared or notation.shown) != mark):
-        return None
-    return texts
+    with suppress(ValueError):
+        if _suits_pandas(text, cells):
+            how = {"na_values": ["", "NA"], "keep_default_na": False, "skip_blank_lines": False}
+            column = io.BytesIO(b"v\n" + text + b"\n")
+            return pd.read_csv(column, sep=";", decimal=mark, dtype=float, **how)["v"].to_numpy(
+                copy=True
+            )
+        if mark == ".":
+            return np.where((cells == "") | (cells == "NA"), np.nan, cells).astype(np.float64)
+    return None
+
+
+def _suits_pandas(text: bytes, cells: Cells) -> bool:
+    """Its parser is five times as quick on a long column, and exact up to 15 digits."""
+    if len(cells) < LONG_COLUMN or b"e" in text.lower():
+        return False
+    ends = np.flatnonzero(np.frombuffer(b"\n" + text + b"\n", np.uint8) == ord("\n"))
+    lengths = np.diff(ends) - 1
+    is_all_text = len(lengths) == len(cells) and (cells[lengths == 0] == "").all()
+    return bool(is_all_text and lengths.max() <= 15)
 
 
 def _typed_texts(cells: Iterable[Cell]) -> list[str]:
@@ -110,7 +130,7 @@ def _to_ascii(text: str) -> str:
     # Normalising would turn the footnote or power in "12²" into the digit of 122.
     if any(character.isdigit() and not character.isdecimal() for character in text):
         return text
-    return unicodedata.normalize("NFKC", text).translate(str.maketrans("−–’", "--'"))
+    return unicodedata.normalize("NFKC", text).translate(str.maketrans("−–’٫٬", "--'.,"))
 
 
 def _fits(text: str, mark: str) -> bool:
@@ -128,7 +148,7 @@ def _proofs(texts: Iterable[str]) -> dict[str, str]:
 
 
 def _decimal_mark(texts: list[str], notation: Notation, fault: Fault) -> str:
-    proofs = _proofs(dict.fromkeys(texts))
+    proofs = _proofs(texts)
     if len(proofs) > 1:
         first, second = proofs.values()
         raise fault(

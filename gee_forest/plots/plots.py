@@ -12,13 +12,13 @@ import pandas as pd
 
 from gee_forest.errors import InputError
 from gee_forest.plots import status
-from gee_forest.plots.attributes import holds_labels, read_categories, read_labels
+from gee_forest.plots.attributes import holds_labels, read_categories, read_ids, read_labels
 from gee_forest.plots.choice import matching_names
 from gee_forest.plots.columns import select_predictors
 from gee_forest.plots.coordinates import coordinate_columns, parse_crs, read_geometry
 from gee_forest.plots.dates import read_dates
-from gee_forest.plots.labels import read_classes, require_amounts, require_not_codes
-from gee_forest.plots.layout import is_summary_label
+from gee_forest.plots.labels import explain_words, read_classes, require_not_codes
+from gee_forest.plots.layout import summary_rows
 from gee_forest.plots.table import Table, read_table
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ def read_plots(
     crs: str | int | None = None,
     predictors: Sequence[str] = (),
     categories: Sequence[str] = (),
+    keep_labels: Sequence[str] = (),
     cluster: str | None = None,
     stratum: str | None = None,
     weight: str | None = None,
@@ -87,23 +88,26 @@ def read_plots(
     taken = [table.find(name) for name in (*roles, *computed)]
     known_crs = None if crs is None else parse_crs(crs)
     pair = coordinate_columns(table, x, y, known_crs)
+    taken += pair or ()
     notes = list(table.notes)
     if matching_names(target, computed):
         task = task or "regression"
     plots = Plots(
-        ids=table.text(id) if id else pd.Series(range(1, len(table) + 1), name="id").astype(str),
-        target=_target(table, target, task, notes),
+        ids=read_ids(table, id)
+        if id
+        else pd.Series(range(1, len(table) + 1), name="id").astype(str),
+        target=_target(table, target, task, keep_labels, notes),
         dates=read_dates(table, date, date_order) if date else None,
         cluster=read_labels(table, cluster) if cluster else None,
         stratum=read_labels(table, stratum) if stratum else None,
         weight=_numbers(table, weight) if weight else None,
         by={table.find(name): read_labels(table, name) for name in by},
-        predictors=_predictors(table, predictors, categories, target, [*taken, *(pair or ())]),
+        predictors=_predictors(table, predictors, categories, keep_labels, target, taken),
         geometry=_geometry(table, pair, known_crs, need_location, notes),
         status=pd.Series(status.OK, index=range(len(table)), name="status"),
     )
     plots = replace(plots, status=_statuses(plots, need_location), notes=tuple(notes))
-    _require_complete(plots, table)
+    _require_complete(plots, table, id)
     return plots
 
 
@@ -117,18 +121,28 @@ def _numbers(table: Table, name: str) -> pd.Series:
     return values
 
 
-def _target(table: Table, name: str, task: str | None, notes: list[str]) -> pd.Series:
+def _target(
+    table: Table, name: str, task: str | None, keep: Sequence[str], notes: list[str]
+) -> pd.Series:
     if task == "classification" or (task is None and holds_labels(table, name)):
-        return read_classes(table, name, notes)
-    require_amounts(table, name, is_declared=task is not None)
-    amounts = _numbers(table, name)
+        return read_classes(table, name, keep, notes)
+    try:
+        amounts = _numbers(table, name)
+    except InputError:
+        explain_words(table, name, is_declared=task is not None)
+        raise
     if task is None:
         require_not_codes(amounts, notes)
     return amounts
 
 
 def _predictors(
-    table: Table, entries: Sequence[str], categories: Sequence[str], target: str, taken: list[str]
+    table: Table,
+    entries: Sequence[str],
+    categories: Sequence[str],
+    keep: Sequence[str],
+    target: str,
+    taken: list[str],
 ) -> pd.DataFrame:
     """Numbers, and labels for the `categories` and for columns of words that are named outright."""
     factors = [table.find(name) for name in categories]
@@ -138,7 +152,8 @@ def _predictors(
     if table.find(target) in names:
         raise InputError(f"The target '{target}' cannot predict itself. Remove it from predictors.")
     columns = {
-        name: (read_categories if name in factors else _numbers)(table, name) for name in names
+        name: read_categories(table, name, keep) if name in factors else _numbers(table, name)
+        for name in names
     }
     return pd.DataFrame(columns, index=range(len(table)))
 
@@ -172,30 +187,28 @@ def _statuses(plots: Plots, need_location: bool) -> pd.Series:
 
 def _repeated(plots: Plots) -> np.ndarray:
     """Later copies of a row, and all rows of an id and date whose values disagree."""
+    if plots.ids.is_unique:
+        return np.zeros(len(plots), bool)
     keys = pd.concat([plots.ids, plots.dates], axis=1, ignore_index=True)
     shared = keys.duplicated(keep=False) & (plots.ids != "")
-    if not shared.any():
-        return shared.to_numpy()
-    shapes = None if plots.geometry is None else plots.geometry.to_wkb()
+    shapes = None if plots.geometry is None else plots.geometry[shared].to_wkb()
     values = [plots.target, plots.cluster, plots.stratum, plots.weight, plots.predictors, shapes]
     is_copy = pd.concat([keys, *values], axis=1, ignore_index=True).duplicated()
     versions = (~is_copy).groupby([keys[column] for column in keys]).transform("sum")
     return (shared & (is_copy | (versions > 1))).to_numpy()
 
 
-def _require_complete(plots: Plots, table: Table) -> None:
+def _require_complete(plots: Plots, table: Table, id: str | None) -> None:
     """A usable plot needs its id and its place in the design: no default would be right."""
     usable = plots.status == status.OK
     for key, labels in (("id", plots.ids), ("cluster", plots.cluster), ("stratum", plots.stratum)):
-        if labels is not None and (gaps := usable & (labels == "")).any():
-            raise table.fault(labels.name)(
-                gaps.idxmax(), f"gives this plot no {key}. Fill it in, or delete the row."
-            )
-    if (summary := usable & plots.ids.map(is_summary_label)).any():
-        raise table.fault(plots.ids.name)(
-            summary.idxmax(), "looks like a summary. Delete the row, or rename the plot."
-        )
-    if plots.weight is not None and (wrong := usable & ~(plots.weight > 0)).any():
-        raise table.fault(plots.weight.name)(
-            wrong.idxmax(), "is not a weight. Give every plot a weight above zero."
-        )
+        if labels is not None:
+            problem = f"gives this plot no {key}. Fill it in, or delete the row."
+            table.refuse(labels.name, usable & (labels == ""), problem)
+    if id:
+        is_summary = usable.index.isin(summary_rows(table.column(id)))
+        problem = "looks like a summary. Delete the row, or rename the plot."
+        table.refuse(id, usable & is_summary, problem)
+    if plots.weight is not None:
+        problem = "is not a weight. Give every plot a weight above zero."
+        table.refuse(plots.weight.name, usable & ~(plots.weight > 0), problem)

@@ -39,10 +39,11 @@ def require_possible(geometry: GeoSeries, place: Callable[[int], str]) -> None:
     present = (~geometry.is_empty & ~geometry.isna()).to_numpy()
     if geometry.crs is None or not present.any():
         return
-    beyond = beyond_degrees(geometry)
     if geometry.crs.is_geographic:
-        wrong, advice = beyond, _advice_on_degrees(geometry[beyond])
-    elif not beyond.any():
+        # Longitudes may also run from 0 to 360.
+        wrong = (np.abs(geometry.bounds.to_numpy()) > [360, MAX_LATITUDE] * 2).any(axis=1)
+        advice = _advice_on_degrees(geometry[wrong])
+    elif not beyond_degrees(geometry).any():
         wrong = present
         advice = 'They look like longitude and latitude, whose CRS is usually "EPSG:4326".'
     else:
@@ -61,14 +62,16 @@ def _advice_on_degrees(beyond: GeoSeries) -> str:
     x, y = np.abs(shapely.get_coordinates(beyond.to_numpy())).max(axis=0, initial=0)
     if x <= MAX_LATITUDE and y <= MAX_LONGITUDE:
         return "They look swapped: x is the longitude and y the latitude. Exchange them."
-    if x <= 360 and y <= MAX_LATITUDE:
-        return "Write longitudes from -180 to 180."
     return "They are not degrees. Correct them, or give the projected CRS that they are in."
 
 
 def valid_polygons(geometry: GeoSeries) -> GeoSeries:
     """The repaired area of each shape, or None where it has none."""
+    from gee_forest.grid import unwrapped  # loads pyproj, which a plain table does not need
+
     shapes = geometry.to_numpy().copy()
+    if geometry.crs is not None and is_on_earth(geometry.crs):
+        shapes = unwrapped(shapes, geometry.crs)
     broken = ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
     for row in np.flatnonzero(

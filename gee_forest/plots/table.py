@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import zip_longest
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,19 +14,31 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gee_forest.errors import InputError, listing, suggestion
-from gee_forest.plots.cells import Cell, Fault, Row, as_written, cell_text
+from gee_forest.plots.cells import (
+    Cells,
+    Fault,
+    Rows,
+    as_written,
+    cell_text,
+    column_texts,
+    filled,
+    looks_numeric,
+)
 from gee_forest.plots.choice import matching_names
-from gee_forest.plots.delimited import read_delimited, require_aligned
-from gee_forest.plots.layers import LAYER_SUFFIXES, read_layer
-from gee_forest.plots.layout import split_table
-from gee_forest.plots.limits import require_file, require_shape
+from gee_forest.plots.delimited import Delimited
+from gee_forest.plots.formats import LAYER_SUFFIXES, TEXT_SUFFIXES, WORKBOOK_SUFFIXES, require_file
+from gee_forest.plots.header import read_header
+from gee_forest.plots.layers import read_layer
+from gee_forest.plots.layout import data_rows
 from gee_forest.plots.numbers import Notation, parse_numbers, with_decimal_point
-from gee_forest.plots.workbook import WORKBOOK_SUFFIXES, read_sheet
+from gee_forest.plots.workbook import read_sheet
 
 if TYPE_CHECKING:
     from geopandas import GeoSeries
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt")
+# The keys that say how to read a file.
+FILE_KEYS = ("sheet", "layer", "encoding", "decimal")
+_GDAL_SUFFIXES = (*LAYER_SUFFIXES, ".dbf")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,18 +47,26 @@ class Table:
 
     path: Path
     columns: list[str]
-    cells: list[Sequence[Cell]]  # column by column
-    lines: Sequence[int]
+    cells: list[Cells]  # column by column
+    lines: Rows
     line_word: str  # what the format calls a row: "line", "feature", ...
     notation: Notation
     geometry: GeoSeries | None = None
     notes: tuple[str, ...] = ()  # what the reader set aside
+    units: Mapping[str, str] = field(default_factory=dict)  # from a row below the names
 
     def __len__(self) -> int:
         return len(self.lines)
 
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        counts = Counter(self.columns)
+        return {name: column for column, name in enumerate(self.columns) if counts[name] == 1}
+
     def find(self, name: str) -> str:
         """The file's own spelling of a column's name."""
+        if name in self._positions:
+            return name
         matches = matching_names(name, self.columns)
         if not matches:
             hint = suggestion(name, self.columns) if self.columns else "It has no columns at all."
@@ -57,12 +77,15 @@ class Table:
             )
         return matches[0]
 
-    def column(self, name: str) -> Sequence[Cell]:
-        return self.cells[self.columns.index(self.find(name))]
+    def column(self, name: str) -> Cells:
+        return self.cells[self._positions[self.find(name)]]
+
+    def texts(self, name: str) -> Cells:
+        """A column as text, with "" for an empty cell. "007" and "NA" stay as they are."""
+        return column_texts(self.column(name))
 
     def text(self, name: str) -> pd.Series:
-        """A column as text, with "" for an empty cell. "007" and "NA" stay as they are."""
-        return pd.Series(list(map(cell_text, self.column(name))), name=self.find(name), dtype=str)
+        return pd.Series(self.texts(name), name=self.find(name), dtype=str)
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         """A column as numbers, with NaN for a missing one."""
@@ -74,7 +97,19 @@ class Table:
 
     def fault(self, name: str) -> Fault:
         """A function of a row and a problem, which words the error for a cell of this column."""
-        return partial(self._error, self.columns.index(self.find(name)))
+        return partial(self._error, self._positions[self.find(name)])
+
+    def refuse(self, name: str, wrong: NDArray[np.bool_] | pd.Series, problem: str) -> None:
+        """Name the first wrong cell of a column, if any, and the lines of the others."""
+        if len(rows := np.flatnonzero(wrong)):
+            others = listing(self.lines[rows[1:]])
+            also = f" See also {self.line_word} {others}." if others else ""
+            raise self.fault(name)(rows[0], problem + also)
+
+    def take(self, rows: Rows) -> Table:
+        shapes = None if self.geometry is None else self.geometry.iloc[rows].reset_index(drop=True)
+        cells = [column[rows] for column in self.cells]
+        return replace(self, cells=cells, lines=self.lines[rows], geometry=shapes)
 
     def to_frame(self) -> pd.DataFrame:
         """Every cell as the text that the user wrote, but numbers with a decimal point."""
@@ -87,7 +122,7 @@ class Table:
         try:
             numbers = with_decimal_point(cells, self.notation, partial(self._error, column))
         except InputError:  # not a column of numbers
-            numbers = cells
+            numbers = cells.tolist()
         return [as_written(number or cell) for number, cell in zip(numbers, cells, strict=True)]
 
     def _error(self, column: int, row: int, problem: str) -> InputError:
@@ -111,27 +146,20 @@ def read_table(
     path = Path(path)
     require_file(path)
     _require_options(path, sheet, layer, decimal)
-    if path.suffix.lower() in LAYER_SUFFIXES:
+    if path.suffix.lower() in _GDAL_SUFFIXES:
         fields, geometry, count = read_layer(path, wanted, layer, encoding)
         names, cells = list(map(cell_text, fields)), list(fields.values())
         notation = Notation(cells, decimal)
-        return Table(path, names, cells, range(1, count + 1), "feature", notation, geometry)
+        return Table(path, names, cells, np.arange(count) + 1, "feature", notation, geometry)
     if path.suffix.lower() in WORKBOOK_SUFFIXES:
-        rows, sheet = read_sheet(path, wanted, sheet)
-        separator, line_word = None, f"sheet '{sheet}', row"
-    else:
-        rows, separator = read_delimited(path, encoding)
-        line_word = "line"
-    header, body, notes = _header_and_body(rows, wanted, path, line_word)
-    if separator:
-        require_aligned(header, body, path)
-    names, cells = _to_columns(header, body)
-    notation = Notation(cells, decimal, comma_separated=separator == ",")
-    return Table(path, names, cells, [row.line for row in body], line_word, notation, notes=notes)
+        grid, lines, sheet = read_sheet(path, wanted, sheet)
+        return _from_grid(path, grid, lines, f"sheet '{sheet}', row", wanted, decimal)
+    text = Delimited(path, encoding)
+    return _from_grid(path, text.grid, text.lines, "line", wanted, decimal, text)
 
 
 def _require_options(path: Path, sheet: str | None, layer: str | None, decimal: str | None) -> None:
-    suffix, known = path.suffix.lower(), TEXT_SUFFIXES + WORKBOOK_SUFFIXES + LAYER_SUFFIXES
+    suffix, known = path.suffix.lower(), TEXT_SUFFIXES + WORKBOOK_SUFFIXES + _GDAL_SUFFIXES
     if suffix not in known:
         raise InputError(f"{path.name} is not in a known format. Use one of {listing(known, 20)}.")
     if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
@@ -142,30 +170,38 @@ def _require_options(path: Path, sheet: str | None, layer: str | None, decimal: 
         raise InputError(f'decimal must be "." or ",", not "{decimal}".')
 
 
-def _header_and_body(
-    rows: list[Row], wanted: Sequence[str], path: Path, line_word: str
-) -> tuple[Row, list[Row], tuple[str, ...]]:
-    if len(rows) < 2:
+def _from_grid(
+    path: Path,
+    grid: Cells,
+    lines: Rows,
+    line_word: str,
+    wanted: Sequence[str],
+    decimal: str | None,
+    text: Delimited | None = None,
+) -> Table:
+    if len(grid) < 2:
         raise InputError(f"{path.name} has no data: it needs a header and a row below it.")
-    require_shape(path, len(rows), max(len(row.cells) for row in rows))
-    header, body, others = split_table(rows, wanted)
-    if not body:
+    header = read_header(grid, wanted)
+    top, body = header.rows[0], data_rows(grid, header.rows)
+    if not len(body):
         raise InputError(
-            f"{path.name} has no data below its header on {line_word} {header.line}. "
+            f"{path.name} has no data below its header on {line_word} {lines[top]}. "
             "Put the column names above the data."
         )
-    described = (f"{row.line} ({' '.join(row.filled)[:40]})" for row in others)
-    note = f"Not read as data in {path.name}: {line_word} {listing(described)}."
-    return header, body, (note,) if others else ()
-
-
-def _to_columns(header: Row, body: list[Row]) -> tuple[list[str], list[Sequence[Cell]]]:
-    """The names and cells of the columns that have either."""
-    names: list[str] = []
-    cells: list[Sequence[Cell]] = []
-    columns = zip_longest(header.cells, *(row.cells for row in body), fillvalue="")
-    for number, column in enumerate(columns, 1):
-        if any(map(cell_text, column)):
-            names.append(" ".join(cell_text(column[0]).split()) or f"column {number}")
-            cells.append(column[1:])
-    return names, cells
+    notes = text.check_widths(max(header.rows, key=text.widths.__getitem__), body) if text else []
+    # Titles are not worth a mention, but another table above this one is.
+    others = [row for row in range(top) if sum(map(looks_numeric, grid[row])) > 1]
+    others += header.explanations
+    others += np.setdiff1d(np.arange(header.rows[-1] + 1, len(grid)), body, True).tolist()
+    if others:
+        described = (f"{lines[row]} ({' '.join(filled(grid[row]))[:40]})" for row in others)
+        notes.insert(0, f"Not read as data in {path.name}: {line_word} {listing(described)}.")
+    columns = [
+        (name or f"column {number}", cells)
+        for number, (name, cells) in enumerate(zip(header.names, grid[body].T, strict=True), 1)
+        if name or any(map(cell_text, cells))
+    ]
+    names, cells = [name for name, _ in columns], [cells for _, cells in columns]
+    notation = Notation(cells, decimal, comma_separated=bool(text and text.separator == ","))
+    units = dict(zip(header.names, header.units, strict=True))
+    return Table(path, names, cells, lines[body], line_word, notation, None, tuple(notes), units)

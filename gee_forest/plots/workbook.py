@@ -1,4 +1,4 @@
-"""The rows of the right sheet of an Excel workbook."""
+"""The cells of the right sheet of a workbook."""
 
 import re
 import zipfile
@@ -7,51 +7,66 @@ from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
 
-from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+import numpy as np
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
 from gee_forest.errors import InputError
-from gee_forest.plots.cells import Row, cell_text, count_names, looks_numeric, to_cell
+from gee_forest.plots.cells import Cells, Rows, cell_text, count_names, looks_numeric, to_cell
 from gee_forest.plots.choice import choose_best, choose_named
-from gee_forest.plots.layout import HEAD_ROWS
-from gee_forest.plots.limits import require_shape, require_size
+from gee_forest.plots.formats import require_shape, require_size
+from gee_forest.plots.header import HEAD_ROWS
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
-_LAST_CELL = re.compile(rb'dimension ref="\w+:([A-Z]+)(\d+)"')
+# Cells that hold something, beyond column Z and below row 999. Others cannot pass a limit.
+_FAR_COLUMN = re.compile(rb' r="([A-Z]{2,9})\d+"[^<>/]*>')
+_FAR_ROW = re.compile(rb' r="[A-Z]+(\d{4,18})"[^<>/]*>')
 
 
-def read_sheet(path: Path, wanted: Sequence[str], sheet: str | None) -> tuple[list[Row], str]:
-    """The rows that are not blank, and the name of their sheet."""
+def read_sheet(path: Path, wanted: Sequence[str], name: str | None) -> tuple[Cells, Rows, str]:
+    """The rows that are not blank, their numbers, and the name of their sheet."""
     try:
         _require_modest(path)
         # Opened as a stream, a workbook is known by its content and not by its suffix.
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            if sheet is None:
+            if name is None:
                 names = _visible_sheets(book)
             else:
-                names = [choose_named(sheet, book.sheet_names, "sheet", path)]
-            sheets = {name: _rows(book, name, path) for name in names}
-    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
+                names = [choose_named(name, book.sheet_names, "sheet", path)]
+            sheets = {one: book.get_sheet_by_name(one, load_merged_cells=True) for one in names}
+    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
         raise InputError(
             f"{path.name} cannot be read as a workbook ({error}). Open it in a spreadsheet "
             "program and save it as .xlsx or .csv, without a password."
         ) from error
-    scores = {name: _score(rows, wanted) for name, rows in sheets.items() if rows}
+    scores = {one: _score(sheet, wanted) for one, sheet in sheets.items() if sheet.height}
     name = choose_best(scores, "sheet", path)
-    return sheets[name], name
+    require_shape(path, sheets[name].total_height, sheets[name].total_width)
+    return *_grid(sheets[name]), name
 
 
 def _require_modest(path: Path) -> None:
-    """A small file can unpack to gigabytes, or span billions of cells because of a stray one."""
+    """A small file can unpack to gigabytes, or span billions of cells because of a stray one.
+
+    The extent that a sheet declares is no guide: it may be absent, or count empty formatted cells.
+    """
     if not zipfile.is_zipfile(path):
         return
     with zipfile.ZipFile(path) as archive:
         require_size(path, sum(part.file_size for part in archive.infolist()))
-        for name in archive.namelist():
-            with archive.open(name) as part:
-                last_cell = _LAST_CELL.search(part.read(4096))
-            if last_cell:
-                columns = reduce(lambda n, letter: 26 * n + letter - ord("A") + 1, last_cell[1], 0)
-                require_shape(path, int(last_cell[2]), columns)
+        for content in map(archive.read, archive.infolist()):
+            letters = {cell[1] for cell in _FAR_COLUMN.finditer(content)}
+            if letters or re.search(rb' r="[A-Z]\d{7}', content):
+                rows = max((int(cell[1]) for cell in _FAR_ROW.finditer(content)), default=999)
+                require_shape(path, rows, max(map(_column_number, letters), default=26))
+
+
+def _column_number(letters: bytes) -> int:
+    return reduce(lambda number, letter: 26 * number + letter - ord("A") + 1, letters, 0)
 
 
 def _visible_sheets(book: CalamineWorkbook) -> list[str]:
@@ -62,19 +77,25 @@ def _visible_sheets(book: CalamineWorkbook) -> list[str]:
     ]
 
 
-def _rows(book: CalamineWorkbook, name: str, path: Path) -> list[Row]:
-    sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-    require_shape(path, sheet.total_height, sheet.total_width)
-    grid = [list(map(to_cell, values)) for values in sheet.to_python(skip_empty_area=False)]
-    # A cell merged down several rows, such as a cluster's name, applies to each of them.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
-        for cells in grid[top + 1 : bottom + 1]:
-            cells[left : left + 1] = grid[top][left : left + 1]
-    return [Row(line, cells) for line, cells in enumerate(grid, 1) if any(map(cell_text, cells))]
-
-
-def _score(rows: list[Row], wanted: Sequence[str]) -> tuple[int, bool]:
+def _score(sheet: CalamineSheet, wanted: Sequence[str]) -> tuple[int, bool]:
     """A legend also names the columns, but it holds no numbers."""
-    head = rows[:HEAD_ROWS]
-    has_numbers = any(looks_numeric(cell) for row in head for cell in row.cells)
-    return max(count_names(wanted, row.cells) for row in head), has_numbers
+    head = [list(map(to_cell, row)) for row in sheet.to_python(nrows=HEAD_ROWS)]
+    has_numbers = any(looks_numeric(cell) for row in head for cell in row)
+    return max(count_names(wanted, row) for row in head), has_numbers
+
+
+def _grid(sheet: CalamineSheet) -> tuple[Cells, Rows]:
+    rows = {
+        number: cells
+        for number, values in enumerate(sheet.to_python(skip_empty_area=False))
+        if values.count("") < len(values)
+        and any(map(cell_text, cells := list(map(to_cell, values))))
+    }
+    grid, numbers = np.array(list(rows.values()), object), np.array(list(rows), int)
+    # A cell merged down several rows, such as a cluster's name, applies to each of them.
+    # Blank rows are gone by now, so a record that is two rows high counts once.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or []:
+        if top in rows:
+            merged = slice(*np.searchsorted(numbers, [top, bottom + 1]))
+            grid[merged, left : left + 1] = rows[top][left : left + 1]
+    return grid, numbers + 1

@@ -1,33 +1,30 @@
 """Reading study.toml, with errors in the file's own terms."""
 
+import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
+from typing import Any, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from gee_forest.errors import InputError
-from gee_forest.plots.encodings import detect_encoding
+from gee_forest.plots.formats import decode, require_file
 from gee_forest.study.recipes import require_filled_in
 from gee_forest.study.settings import Settings
 
 VERSION = 1
-MAX_BYTES = 1 << 20
+MAX_BYTES, MAX_DEPTH = 1_000_000, 20
+# The parser's time and memory grow with the square of the number of dots in a key.
+_DEEP_KEY = re.compile(
+    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
+)
+_SIGNS = str.maketrans("“”„‘’＝，、［］【】＃\xa0\u3000\\", '"""\'\'=,,[][]#  /')
 
 
 def read_settings(path: Path) -> Settings:
-    if not path.is_file():
-        raise InputError(f"There is no study file {path}. `gee-forest init` writes one.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path.name} is over 1 MB, so it cannot be a study file.")
-    stored = path.read_bytes()
-    try:
-        content = tomllib.loads(stored.decode(detect_encoding(stored, path)))
-    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
-        raise InputError(
-            f"{path.name} is not valid TOML: {error}. Put text in straight quotes, write paths "
-            "with / and dates as 2020-06-30."
-        ) from error
+    content = _read_toml(path)
     # Checked first, since a later version may have keys that this one does not know.
     if isinstance(version := content.get("version"), int) and version > VERSION:
         raise InputError(f"{path.name} has version {version}. Upgrade gee_forest to read it.")
@@ -35,8 +32,53 @@ def read_settings(path: Path) -> Settings:
     try:
         return Settings.model_validate(content)
     except ValidationError as error:
-        problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors())
+        problems = "\n".join(f"  {_explain(problem)}" for problem in error.errors()[:20])
         raise InputError(f"{path.name} needs mending:\n{problems}") from error
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise InputError(f"There is no study file {path}. `gee-forest init` writes one.")
+    if path.suffix.lower() not in (".toml", ".txt", "") or path.stat().st_size > MAX_BYTES:
+        raise InputError(
+            f"{path.name} is no study file, which is a .toml of up to 1 MB. "
+            "`gee-forest init` writes one."
+        )
+    require_file(path)
+    text = re.sub("\r\n?", "\n", decode(path.read_bytes(), path))
+    with suppress(RecursionError):
+        try:
+            if not _DEEP_KEY.search(text) and _depth(content := tomllib.loads(text)) <= MAX_DEPTH:
+                return content
+        except ValueError as error:
+            advice = _advice(text, str(error))
+            raise InputError(f"{path.name} is not valid TOML: {error}. {advice}") from error
+    raise InputError(f"{path.name} is not valid TOML for a study: it nests over {MAX_DEPTH} deep.")
+
+
+def _depth(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return 1 + max(map(_depth, inner), default=0)
+
+
+def _advice(text: str, error: str) -> str:
+    """The line at fault and, if one of the usual slips explains it, the line as it should be."""
+    number = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1].strip()[:200]
+    if error.startswith("Cannot"):
+        return f"It is given twice: {line}. A section that may repeat has [[double brackets]]."
+    key, _, value = map(
+        str.strip, re.sub(r"^(\w+) ?[:：]", r"\1=", line).translate(_SIGNS).partition("=")
+    )
+    value = re.sub(r"\s+#.*", "", value)
+    number_or_word = re.sub(r"^(\d+),(\d+)$", r"\1.\2", value.lower())
+    for mended in (
+        (value, number_or_word) if value[:1] in "[{\"'" else (number_or_word, f'"{value}"')
+    ):
+        with suppress(ValueError):
+            if value and tomllib.loads(f"{key} = {mended}") and f"{key} = {mended}" != line:
+                return f"Write that line as: {key} = {mended}"
+    return f"Put text in straight quotes, and write paths with / and dates as 2020-06-30: {line}"
 
 
 def _explain(problem: ErrorDetails) -> str:
@@ -45,13 +87,28 @@ def _explain(problem: ErrorDetails) -> str:
         place = f"[[{section}]] number {int(keys.pop(0)) + 1}"
     else:
         place = f"[{section}]" if section else ""
-    place = " ".join([place, *(key for key in keys if isinstance(key, str))]).strip()
+    # pydantic also names the types that it tried.
+    keys = [key for key in keys if isinstance(key, str) and "[" not in key]
+    place = " ".join([place, *map(str, keys)]).strip()
     if problem["type"] == "missing":
         return f"{place} is missing"
-    if problem["type"] == "value_error":
+    if problem["type"] == "unknown_key":
+        message = problem["msg"] + _home_of(problem["ctx"]["key"])
+    elif problem["type"] == "value_error":
         message = str(problem["ctx"]["error"])
     elif problem["type"] == "model_type":
         message = "it must be a section, with its name in single square brackets"
     else:
-        message = f"{problem['msg']}, not {problem['input']!r}"
+        message = f"{problem['msg']}, not {problem['input']!r:.200}"
     return f"{place}: {message}" if place else message
+
+
+def _home_of(key: str) -> str:
+    """A key lands in the wrong section when the line above it still has its #."""
+    homes = [
+        f"[{name}]"
+        for name, field in Settings.model_fields.items()
+        for kind in (field.annotation, *get_args(field.annotation))
+        if key in getattr(kind, "model_fields", ())
+    ]
+    return f" It is a key of {' and '.join(homes)}." if homes else ""

@@ -16,10 +16,11 @@ from tomlkit.items import AoT
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.files import atomic
 from gee_forest.plots.attributes import holds_labels
-from gee_forest.plots.columns import guess_columns, is_lon_lat
-from gee_forest.plots.labels import MAX_CLASSES, require_not_codes
+from gee_forest.plots.cells import looks_numeric
+from gee_forest.plots.columns import guess_columns, is_lon_lat, usual_column
+from gee_forest.plots.labels import MAX_CLASSES, may_be_codes
 from gee_forest.plots.plots import read_plots
-from gee_forest.plots.table import Table, read_table
+from gee_forest.plots.table import FILE_KEYS, Table, read_table
 from gee_forest.study.recipes import RECIPES, TO_DO
 
 KINDS = {"regression": "amounts", "classification": "classes"}
@@ -32,7 +33,11 @@ PLACES = {
     "y": ("the column of northings or latitudes", "northing"),
     "crs": ("the CRS of the coordinates", "EPSG:32650"),
 }
-READING = ("sheet", "layer", "encoding", "decimal")
+DESIGN = {
+    "cluster": "names clusters of plots",
+    "stratum": "names the strata of the sample",
+    "weight": "holds the sampling weights",
+}
 FOR_AMOUNTS = """\
 # [model]
 # name = "auto"             # or rf, xgboost, mlr, pls, svm, knn, ...; a list compares them
@@ -73,14 +78,16 @@ def init(
             raise InputError(f"'{name}' is not known. {suggestion(name, known)}")
     if output.exists() and not (overwrite and output.suffix == ".toml"):
         raise InputError(f"{output} already exists. Remove it, or name another file with -o.")
-    how = {key: given[key] for key in READING if key in given}
+    how = {key: given[key] for key in FILE_KEYS if key in given}
     table = read_table(plots, wanted=[target], **how)
     target = table.find(target)
-    task = given.get("task") or _task_of(table, target)
-    if recipe:
-        task = _task_under(recipe, task, target)
+    task = given.get("task") or ("regression" if "unit" in given else None)
+    task = task or ("classification" if holds_labels(table, target) else None)
     # A target that cannot be used is better met now than after the study is filled in.
     values = read_plots(table, target=target, task=task or "regression", need_location=False).target
+    task = task or (None if may_be_codes(values) else "regression")
+    if recipe:
+        task = _task_under(recipe, task, target)
 
     keys = {"path": _relative(plots, output.parent), **how, "target": target, "task": task}
     keys |= _guesses(table, target)
@@ -88,7 +95,10 @@ def init(
     lines += [] if task else [TASK]
     lines += [_question(key, recipe) for key in _open_places(table, keys | given)]
     lines += [] if recipe or task == "classification" or "unit" in given else [UNIT]
+    design = {key: usual_column(table, key) for key in DESIGN}
     fields = {
+        "predictors": _predictors(table, [*keys.values(), *design.values()]),
+        "design": "\n".join(_design_line(*entry) for entry in design.items()),
         "opening": OPENING,
         "plots": "\n".join(lines),
         "year": date.today().year - 1,
@@ -125,17 +135,19 @@ def _guesses(table: Table, target: str) -> dict[str, str]:
     return {role: name for role, name in guesses.items() if name != target}
 
 
-def _task_of(table: Table, target: str) -> str | None:
-    """None for a few whole numbers, which may be class codes or amounts."""
-    if holds_labels(table, target):
-        return "classification"
-    amounts = read_plots(table, target=target, task="regression", need_location=False).target
-    doubts: list[str] = []
-    try:
-        require_not_codes(amounts, doubts)
-    except InputError:
-        return None
-    return None if doubts else "regression"
+def _predictors(table: Table, taken: Container[str | None]) -> str:
+    """An example of the file's own, from its last columns, where features usually are."""
+    names = [
+        name
+        for name, cells in zip(table.columns, table.cells, strict=True)
+        if name not in taken and looks_numeric(cells[0])
+    ]
+    return f"[{', '.join(map(_quoted, names[-3:] or ['B4', 'B8']))}]"
+
+
+def _design_line(key: str, column: str | None) -> str:
+    advice = f"{TO_DO}: use this line if the column" if column else "if any, the column that"
+    return f"# {key} = {_quoted(column or key)}".ljust(27) + f" # {advice} {DESIGN[key]}"
 
 
 def _task_under(recipe: str, task: str | None, target: str) -> str:

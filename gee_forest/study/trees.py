@@ -7,13 +7,11 @@ from gee_forest.errors import InputError
 from gee_forest.plots.choice import matching_names
 from gee_forest.plots.coordinates import coordinate_columns, parse_crs
 from gee_forest.plots.plots import Plots, read_plots
-from gee_forest.plots.table import Table, read_table
-from gee_forest.study.settings.trees import TreeSettings
+from gee_forest.plots.table import FILE_KEYS, Table, read_table
+from gee_forest.study.settings.plots import TreeSettings
 from gee_forest.trees.options import NONE
 from gee_forest.trees.totals import plot_table, read_tree_list
-from gee_forest.trees.visits import read_visits
-
-FILE_KEYS = ("sheet", "layer", "encoding", "decimal")
+from gee_forest.trees.visits import listed_visits
 
 
 def plots_from_trees(
@@ -37,10 +35,7 @@ def plots_from_trees(
         id = keys["id"] or visits.id or NONE
         wanted = [id, *_named(keys)]
         table = read_table(path, wanted=wanted, **{key: keys[key] for key in FILE_KEYS})
-        date = keys["date"]
-        if not date and visits.date and matching_names(visits.date, table.columns):
-            date = visits.date
-        listed = read_visits(table, id, date, keys["date_order"])
+        listed = listed_visits(table, id, keys["date"], visits, keys["date_order"])
         table = plot_table(visits, listed, trees, folder)
         id, date = listed.id or "plot", listed.date or visits.date
     keys |= {"id": id, "date": date}

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.plots.cells import label_key
-from gee_forest.trees.columns import Floats, Mask, refuse, require_unit, unit_in_name
+from gee_forest.trees.columns import Floats, Mask, require_unit, shown_unit
 from gee_forest.trees.measures import Trees
 from gee_forest.trees.options import AMOUNT_UNITS, Options
 from gee_forest.trees.rules import Formula, Rule
@@ -23,10 +23,10 @@ def tree_amounts(trees: Trees, options: Options, folder: Path, notes: list[str])
     unit = str(options.unit)
     if options.values:
         require_unit(trees.table, options.values, unit, AMOUNT_UNITS)
-        if unit_in_name(trees.table.find(options.values), ("ha", "mu", "m2")):
+        if shown_unit(trees.table, options.values, ("ha", "mu", "m2")):
             raise InputError(f"'{options.values}' is per area. Set `values` to each tree's own.")
         problem = "is no volume or biomass. Correct or delete the row."
-        refuse(trees.table, options.values, trees.counted & ~(trees.values >= 0), problem)
+        trees.table.refuse(options.values, trees.counted & ~(trees.values >= 0), problem)
         amounts = trees.values * AMOUNT_UNITS[unit]
         _check_unit(trees, trees.counted, amounts, options)
         return amounts
@@ -90,14 +90,14 @@ def _apply(rule: Rule, trees: Trees, rows: Mask, options: Options) -> Floats:
         if not options.height:
             raise InputError("A table or formula needs heights. Set `height` to their column.")
         problem = "gives no height, which the tree's table or formula needs. Fill it in."
-        refuse(trees.table, options.height, rows & np.isnan(trees.height_m), problem)
+        trees.table.refuse(options.height, rows & np.isnan(trees.height_m), problem)
     results = np.zeros(len(rows))
     results[rows] = rule(trees.diameter_cm[rows], trees.height_m[rows])
     if (wrong := ~(np.isfinite(results) & (results >= 0))).any():
         row = wrong.argmax()
         height = f" of {trees.height_m[row]:g} m" if rule.needs_height else ""
         problem = f"({trees.species[row] or 'a tree'}{height}) {rule.failure(results[row])}"
-        refuse(trees.table, str(options.diameter), wrong, problem)
+        trees.table.refuse(str(options.diameter), wrong, problem)
     return results[rows]
 
 

@@ -6,19 +6,21 @@ import numpy as np
 import pandas as pd
 
 from gee_forest.errors import InputError, listing
+from gee_forest.plots.cells import Rows
 from gee_forest.plots.choice import matching_names
-from gee_forest.trees.columns import Floats, Mask, Rows, refuse, require_unit
+from gee_forest.trees.columns import Floats, Mask, require_unit
 from gee_forest.trees.options import AREA_KEYS, Options
 from gee_forest.trees.visits import Visits
 
-HECTARE_M2 = 10_000
+HECTARE_M2, ACRE_M2 = 10_000, 4046.8564224
 SQUARE_METRES: dict[str, Callable[[Floats], Floats]] = {
     "area_m2": lambda area: area,
     "area_ha": lambda area: area * HECTARE_M2,
     "area_mu": lambda area: area * HECTARE_M2 / 15,
     "radius_m": lambda radius: np.pi * radius**2,
     "side_m": lambda side: side**2,
-    "expansion": lambda per_hectare: HECTARE_M2 / per_hectare,
+    "expansion_ha": lambda trees: HECTARE_M2 / trees,
+    "expansion_acre": lambda trees: ACRE_M2 / trees,
 }
 # An area beyond these is in another unit.
 MIN_AREA_M2, MAX_AREA_M2 = 1, 60 * HECTARE_M2
@@ -46,7 +48,7 @@ def trees_per_hectare(
 
 def nested_notes(trees: Visits, counted: Mask, factors: Floats, options: Options) -> list[str]:
     sizes = pd.Series(factors[counted]).groupby(trees.of_row[counted]).nunique()
-    if options.expansion is not None or not (sizes > 1).any():
+    if options.expansion_ha or options.expansion_acre or not (sizes > 1).any():
         return []
     return [
         "Each tree is scaled by its own plot area, as for nested plots, since that varies within: "
@@ -55,10 +57,9 @@ def nested_notes(trees: Visits, counted: Mask, factors: Floats, options: Options
 
 
 def _column(visits: Visits, key: str, name: str, needed: Mask) -> Floats:
-    unit = "ha" if key == "expansion" else key.partition("_")[2]
-    require_unit(visits.table, name, unit, ("m2", "ha", "mu", "m", "cm", "ft"))
+    require_unit(visits.table, name, key.partition("_")[2], ("m2", "ha", "mu", "m", "cm", "ft"))
     area = _square_metres(key, visits.table.numbers(name))
-    refuse(visits.table, name, needed & np.isnan(area), _PROBLEM)
+    visits.table.refuse(name, needed & np.isnan(area), _PROBLEM)
     return area
 
 

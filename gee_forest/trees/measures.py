@@ -11,7 +11,7 @@ from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.plots.cells import is_missing, label_key
 from gee_forest.plots.layout import is_summary_label
 from gee_forest.plots.table import Table
-from gee_forest.trees.columns import Floats, Mask, refuse, require_unit, texts, unit_in_name
+from gee_forest.trees.columns import Floats, Mask, require_unit, shown_unit
 from gee_forest.trees.options import DIAMETER_UNITS, HEIGHT_UNITS, Options
 from gee_forest.trees.tables import NAMES, bare_name
 from gee_forest.trees.visits import Visits
@@ -44,6 +44,8 @@ class Trees:
 def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str]) -> Trees:
     table = visits.table
     species = _species(table, options.species)
+    if options.expansion_acre and options.diameter and not options.diameter_unit:
+        _require_stated_unit(table, options.diameter)
     diameter = _lengths(table, options.diameter, options.diameter_unit, DIAMETER_UNITS, notes)
     height = _lengths(table, options.height, options.height_unit, HEIGHT_UNITS, notes)
     values = table.numbers(options.values) if options.values else np.full(len(table), np.nan)
@@ -67,11 +69,11 @@ def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str])
         counted &= diameter >= options.min_diameter_cm
     if options.height:
         wrong = counted & ((height < 0) | (height > MAX_HEIGHT_M))
-        refuse(table, options.height, wrong, "is no tree's height. Correct it, or set height_unit.")
+        table.refuse(options.height, wrong, "is no tree's height. Correct it, or set height_unit.")
     if options.count:
-        refuse(table, options.count, counted & ~(stems > 0), "is no number of trees. Correct it.")
+        table.refuse(options.count, counted & ~(stems > 0), "is no number of trees. Correct it.")
     if options.species and (nameless := np.flatnonzero(counted & is_nameless).tolist()):
-        lines = listing(table.lines[row] for row in nameless)
+        lines = listing(table.lines[nameless])
         notes.append(f"Rows without a species count as trees: {table.line_word} {lines}.")
     rare = np.flatnonzero(counted & (diameter > RARE_DIAMETER_CM)).tolist()
     if huge := listing(map(table.place, rare)):
@@ -81,12 +83,18 @@ def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str])
     return Trees(table, species, diameter, height, values, stems, counted)
 
 
+def _require_stated_unit(table: Table, diameter: str) -> None:
+    """A survey by the acre seldom measures in cm, and inches would pass for them."""
+    if not shown_unit(table, diameter, DIAMETER_UNITS):
+        raise InputError(f"Set diameter_unit, as '{diameter}' may be in inches.")
+
+
 def _shows_a_diameter(table: Table) -> Mask:
     """Tells a lone tree that lacks its value from an empty plot, where no key names diameters."""
     shows = np.zeros(len(table), bool)
     for name in table.columns:
         if bare_name(name) in NAMES["diameter"]:
-            shows |= pd.Series(texts(table, name)).str.match(r"[0.,]*[1-9]").to_numpy(bool)
+            shows |= pd.Series(table.texts(name)).str.match(r"[0.,]*[1-9]").to_numpy(bool)
     return shows
 
 
@@ -94,10 +102,10 @@ def _species(table: Table, column: str | None) -> NDArray[np.object_]:
     """Names that differ only in case or spaces get the first one's spelling."""
     if column is None:
         return np.full(len(table), "", dtype=object)
-    codes, names = pd.factorize(texts(table, column))
+    codes, names = pd.factorize(table.texts(column))
     # Short words, such as SD and MAX, may be codes of species.
     is_summary = np.array([is_summary_label(name) and len(name.encode()) > 3 for name in names])
-    refuse(table, column, is_summary[codes], "looks like a summary. Delete the row.")
+    table.refuse(column, is_summary[codes], "looks like a summary. Delete the row.")
     first: dict[str, str] = {}
     return np.array([first.setdefault(label_key(name), name) for name in names], object)[codes]
 
@@ -109,7 +117,7 @@ def _lengths(
     if column is None:
         return np.full(len(table), np.nan)
     usual = next(iter(units))
-    is_given, unit = bool(unit), unit or unit_in_name(table.find(column), units) or usual
+    is_given, unit = bool(unit), unit or shown_unit(table, column, units) or usual
     if not is_given and unit != usual:
         notes.append(f"The column '{table.find(column)}' is read in {unit}, as its name says.")
     require_unit(table, column, unit, units)
@@ -118,7 +126,7 @@ def _lengths(
 
 
 def _kept(table: Table, column: str, labels: tuple[str, ...], rows: Mask, notes: list[str]) -> Mask:
-    cells = texts(table, column)
+    cells = table.texts(column)
     codes, found = pd.factorize(cells)
     keys, wanted = list(map(label_key, found)), list(map(label_key, labels))
     if not set(keys) & set(wanted):
@@ -128,7 +136,7 @@ def _kept(table: Table, column: str, labels: tuple[str, ...], rows: Mask, notes:
         )
     kept = np.isin(keys, wanted)[codes]
     problem = 'does not say whether the tree counts. Fill it in, or add "" to `only`.'
-    refuse(table, column, rows & ~kept & (cells == ""), problem)
+    table.refuse(column, rows & ~kept & (cells == ""), problem)
     others = pd.Series(cells[rows & ~kept]).value_counts()
     if len(others):
         described = listing((f"{label} ({n:,})" for label, n in others.items()), 20)
@@ -141,7 +149,7 @@ def _check_diameters(
 ) -> None:
     if _GIRTH.search(column):
         raise InputError(f"'{column}' is a girth by its name. Divide it by pi, and rename it.")
-    refuse(table, column, rows & ~(diameter > 0), "gives no diameter. Correct or delete the row.")
+    table.refuse(column, rows & ~(diameter > 0), "gives no diameter. Correct or delete the row.")
     low, high = USUAL_DIAMETER_CM
     if rows.any() and not options.diameter_unit:
         median = np.median(diameter[rows])
@@ -151,7 +159,7 @@ def _check_diameters(
                 f'diameter_unit = "{"m" if median < low else "mm"}", or "cm" if that is right.'
             )
     problem = "is no tree's diameter. Correct it, or set diameter_unit."
-    refuse(table, column, rows & (diameter > MAX_DIAMETER_CM), problem)
+    table.refuse(column, rows & (diameter > MAX_DIAMETER_CM), problem)
 
 
 def _check_slenderness(table: Table, ratios: Floats, options: Options) -> None:

@@ -14,7 +14,15 @@ TARGET_UNITS[HEIGHT] = "m"
 AMOUNT_UNITS = {"m3": 1.0, "dm3": 1e-3, "t": 1.0, "kg": 1e-3, "g": 1e-6}
 DIAMETER_UNITS = {"cm": 1.0, "mm": 0.1, "m": 100.0, "in": 2.54}
 HEIGHT_UNITS = {"m": 1.0, "dm": 0.1, "cm": 0.01, "ft": 0.3048}
-AREA_KEYS = ("area_m2", "area_ha", "area_mu", "radius_m", "side_m", "expansion")
+AREA_KEYS = (
+    "area_m2",
+    "area_ha",
+    "area_mu",
+    "radius_m",
+    "side_m",
+    "expansion_ha",
+    "expansion_acre",
+)
 NONE = "none"
 
 
@@ -58,7 +66,8 @@ class Options(BaseModel):
     area_mu: NumberOrColumn = None
     radius_m: NumberOrColumn = None
     side_m: NumberOrColumn = None
-    expansion: NumberOrColumn = None
+    expansion_ha: NumberOrColumn = None
+    expansion_acre: NumberOrColumn = None
     skip_unlisted: bool = False
 
     sheet: str | None = None

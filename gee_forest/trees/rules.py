@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,10 +21,20 @@ class Measure(Expression):
 
 DIAMETER, HEIGHT = Measure("diameter"), Measure("height")
 SYMBOLS = {"d": DIAMETER, "dbh": DIAMETER, "h": HEIGHT, "pi": Constant(math.pi)}
+_SIGNS = str.maketrans("×·⋅∙÷−–[]", "****/--()")
+_RAISED = re.compile("[⁻⁰¹²³⁴-⁹]+(?:[.·][⁰¹²³⁴-⁹]+)?")
+
+
+def _as_typed(text: str) -> str:
+    """A formula copied from a publication, such as V = 5.8×10⁻⁵·D²·H, in a keyboard's signs."""
+    text = _RAISED.sub(lambda power: f"^({power[0].replace('·', '.')})", text)
+    text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    return re.sub(r"^\s*(?:v|w|b|agb|volume|biomass)?\s*=", "", text, flags=re.IGNORECASE).strip()
 
 
 class Formula:
     def __init__(self, text: str) -> None:
+        text = _as_typed(text)
         names = symbols(text)
         if unknown := [name for name in names if name.lower() not in SYMBOLS]:
             raise InputError(

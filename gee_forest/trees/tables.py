@@ -11,7 +11,7 @@ from gee_forest.errors import InputError, listing
 from gee_forest.plots.attributes import holds_labels
 from gee_forest.plots.cells import label_key, name_key
 from gee_forest.plots.table import Table, read_table
-from gee_forest.trees.columns import refuse, require_unit, texts
+from gee_forest.trees.columns import require_unit
 from gee_forest.trees.options import AMOUNT_UNITS, DIAMETER_UNITS, HEIGHT_UNITS, Options
 from gee_forest.trees.rules import Formula, Lookup, Rule
 
@@ -25,7 +25,7 @@ NAMES = {
 # The species of a table that names none.
 EVERY_SPECIES = ""
 _UNIT = re.compile(r"\s*[(\[].*[)\]]$|[\s_/]([cdm]?m3?|kg|t|g|in|ft)$")
-_HEIGHT = re.compile(r"(?:h ?[=_]? ?)?(\d+(?:[.,]\d+)?) ?m?")
+_HEIGHT = re.compile(r"(?:(?:h|height|树高)(?: ?[(/]m\)?)? ?[=_]? ?)?(\d+(?:[.,]\d+)?) ?m?")
 
 
 def read_rules(
@@ -41,10 +41,10 @@ def read_rules(
         raise InputError(f"{path.name} names its own species. Give it without '{species}'.")
     names = np.full(len(table), species, dtype=object)
     if "species" in roles:
-        names = texts(table, roles["species"])
-        refuse(table, roles["species"], names == "", "names no species. Fill it in on every row.")
+        names = table.texts(roles["species"])
+        table.refuse(roles["species"], names == "", "names no species. Fill it in on every row.")
     if "formula" in roles:
-        return list(zip(names, map(Formula, texts(table, roles["formula"])), strict=True))
+        return list(zip(names, map(Formula, table.texts(roles["formula"])), strict=True))
     entries = _entries(table, roles, names, present, options)
     rules = [
         (one["species"].iloc[0], _lookup(table, one, options))
@@ -67,7 +67,7 @@ def _roles(table: Table, options: Options) -> dict[str, str]:
         if matches:
             roles[role] = matches[0]
     others = [name for name in table.columns if name not in roles.values()]
-    words = [name for name in others if holds_labels(table, name) and any(texts(table, name))]
+    words = [name for name in others if holds_labels(table, name) and any(table.texts(name))]
     if words and "species" not in roles:
         roles["species"] = words[0]
     if not {"diameter", "formula"} & roles.keys():
@@ -95,12 +95,12 @@ def _entries(
         if role in roles:
             require_unit(table, roles[role], next(iter(units)), units)
             rows[role] = sizes = table.numbers(roles[role])
-            refuse(table, roles[role], ~(sizes >= 0), f"is not a {role}. Correct it.")
+            table.refuse(roles[role], ~(sizes >= 0), f"is not a {role}. Correct it.")
     parts = []
     for column, meaning in _value_columns(table, roles, any(species), present).items():
         require_unit(table, column, str(options.unit), AMOUNT_UNITS)
         values = table.numbers(column)
-        refuse(table, column, values < 0, "is negative. Correct it, or leave it empty.")
+        table.refuse(column, values < 0, "is negative. Correct it, or leave it empty.")
         parts.append(rows.assign(value=values, column=column, **meaning).dropna())
     entries = pd.concat(parts, ignore_index=True)
     if entries.empty:

@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from gee_forest.errors import InputError, listing
-from gee_forest.plots.cells import name_key, to_cell
-from gee_forest.plots.table import Table, read_table
+from gee_forest.plots.cells import Rows, name_key, to_cell
+from gee_forest.plots.table import FILE_KEYS, Table, read_table
 from gee_forest.trees.amounts import tree_amounts
 from gee_forest.trees.areas import nested_notes, trees_per_hectare
-from gee_forest.trees.columns import Floats, Rows, refuse, texts
+from gee_forest.trees.columns import Floats
 from gee_forest.trees.measures import Trees, read_trees
 from gee_forest.trees.options import BASAL_AREA, DOMINANT, HEIGHT, NONE, STEMS, Options
-from gee_forest.trees.visits import Visits, match, plots_in, read_visits, scattered_notes, take
+from gee_forest.trees.visits import Visits, match, plots_in, read_visits, scattered_notes
 
 # Few forests have more, while diameters in mm give a hundred times the true value.
 MAX_BASAL_AREA_M2_HA = 200
@@ -27,7 +27,7 @@ def read_tree_list(path: Path, options: Options) -> Visits:
     if not options.plot:
         raise InputError(f'Set `plot` to the column of plot ids, or to "{NONE}" for a single plot.')
     wanted = [*options.plot, *options.tree_columns]
-    how = options.model_dump(include={"sheet", "layer", "encoding", "decimal"})
+    how = options.model_dump(include=set(FILE_KEYS))
     table = read_table(path, wanted=wanted, **how)
     named = [table.find(name) for name in options.tree_columns if name not in options.only]
     if twice := {name for name in named if named.count(name) > 1}:
@@ -39,9 +39,9 @@ def read_tree_list(path: Path, options: Options) -> Visits:
 
 
 def _with_joined_ids(table: Table, columns: Sequence[str]) -> tuple[Table, str]:
-    parts = [texts(table, name) for name in columns]
+    parts = [table.texts(name) for name in columns]
     for name, part in zip(columns, parts, strict=True):
-        refuse(table, name, part == "", "is part of a plot's id. Fill it in.")
+        table.refuse(name, part == "", "is part of a plot's id. Fill it in.")
     id = "/".join(map(table.find, columns))
     return _with_columns(table, {id: pd.Series(map("/".join, zip(*parts, strict=True)))}), id
 
@@ -62,7 +62,7 @@ def plot_table(
     rows = order = np.arange(len(visits.keys))
     if listed:
         rows, order, skipped = match(visits, listed, options.skip_unlisted)
-        plots = take(listed.table, rows)
+        plots = listed.table.take(rows)
         notes += [*listed.table.notes, *skipped]
     else:
         of_trees = [visits.table.find(name) for name in options.tree_columns]
@@ -169,6 +169,6 @@ def _with_columns(table: Table, columns: dict[str, pd.Series]) -> Table:
         columns=[*(table.columns[number] for number in kept), *columns],
         cells=[
             *(table.cells[number] for number in kept),
-            *(list(map(to_cell, values)) for values in columns.values()),
+            *(np.array(list(map(to_cell, values)), object) for values in columns.values()),
         ],
     )

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from gee_forest.errors import InputError, listing, suggestion
-from gee_forest.plots.cells import label_key
+from gee_forest.plots.attributes import read_ids, require_apart
+from gee_forest.plots.cells import Rows, label_key
+from gee_forest.plots.choice import matching_names
 from gee_forest.plots.columns import guess_columns
 from gee_forest.plots.dates import read_dates
-from gee_forest.plots.layout import is_summary_label
+from gee_forest.plots.layout import summary_rows
 from gee_forest.plots.table import Table
-from gee_forest.trees.columns import Rows, refuse, texts
 from gee_forest.trees.options import NONE
 
 # Dates closer than this are one survey that took several days, and each has only part of the trees.
@@ -52,14 +53,22 @@ def read_visits(table: Table, id: str, date: str | None, date_order: str | None)
     if date_column:
         _require_distinct_dates(visits, date_column)
     elif date is None and (likely := guess_columns(table).get("date")):
-        refuse(
-            table,
+        table.refuse(
             likely,
-            _differs(visits, texts(table, likely)),
+            _differs(visits, table.texts(likely)),
             f'is a second date for its plot. Set date = "{likely}" to keep visits apart, or '
             f'date = "{NONE}" to add them up.',
         )
     return visits
+
+
+def listed_visits(
+    table: Table, id: str, date: str | None, trees: Visits, date_order: str | None
+) -> Visits:
+    """A plot file's rows. Without `date`, its dates may be named as in the tree list."""
+    if not date and trees.date and matching_names(trees.date, table.columns):
+        date = trees.date
+    return read_visits(table, id, date, date_order)
 
 
 def scattered_notes(visits: Visits) -> list[str]:
@@ -78,16 +87,12 @@ def _loosely(id: str) -> str:
     return re.sub(r"(?<!\d)0+(?=\d)", "", label_key(id)).replace(" ", "")
 
 
-def _ids(table: Table, column: str) -> np.ndarray:
-    ids = texts(table, column)
-    refuse(table, column, ids == "", "names no plot. Give every row its plot's id.")
-    spellings: dict[str, str] = {}
-    for id in pd.unique(ids):
-        if is_summary_label(id):
-            refuse(table, column, ids == id, "looks like a summary. Delete the row.")
-        if (first := spellings.setdefault(_loosely(id), id)) != id:
-            problem = f"is nearly '{first}'. Spell them alike, or tell the two plots apart clearly."
-            refuse(table, column, ids == id, problem)
+def _ids(table: Table, column: str) -> pd.Series:
+    ids = read_ids(table, column)
+    table.refuse(column, ids == "", "names no plot. Give every row its plot's id.")
+    is_summary = ids.index.isin(summary_rows(table.column(column)))
+    table.refuse(column, is_summary, "looks like a summary. Delete the row.")
+    require_apart(table, ids, _loosely, "plots")
     return ids
 
 
@@ -117,7 +122,7 @@ def match(trees: Visits, listed: Visits, skip_unlisted: bool) -> tuple[Rows, Row
     """
     is_repeat = pd.Series(listed.of_row).duplicated().to_numpy()
     problem = "is listed twice. Keep one row, or name the column of dates that tells them apart."
-    refuse(listed.table, listed.id or listed.table.columns[0], is_repeat, problem)
+    listed.table.refuse(listed.id or listed.table.columns[0], is_repeat, problem)
     if listed.date and not trees.date and listed.keys["id"].duplicated().any():
         raise InputError(
             f"{listed.table.path.name} has several visits to a plot. Set `date` for the trees to "
@@ -162,33 +167,23 @@ def _first_filled(visits: Visits, cells: np.ndarray) -> Rows:
     return pd.Series(cells != "").groupby(visits.of_row).idxmax().to_numpy()
 
 
-def take(table: Table, rows: Rows) -> Table:
-    shapes = table.geometry
-    return replace(
-        table,
-        cells=[[column[row] for row in rows] for column in table.cells],
-        lines=[table.lines[row] for row in rows],
-        geometry=None if shapes is None else shapes.iloc[rows].reset_index(drop=True),
-    )
-
-
 def plots_in(trees: Visits, required: Sequence[str], skipped: Sequence[str]) -> Table:
     """A row for each visit, with the columns of the tree list that do not vary within one."""
     table, names, cells = trees.table, [], []
     for name, column in zip(table.columns, table.cells, strict=True):
         if table.columns.count(name) > 1 or (name in skipped and name not in required):
             continue
-        written = texts(table, name)
+        written = table.texts(name)
         # One date may be spelled in several ways.
         differs = _differs(trees, written) & (name != trees.date)
         if name in required:
             problem = "differs from the first tree of its plot. It must describe the whole plot."
-            refuse(table, name, differs, problem)
+            table.refuse(name, differs, problem)
         if not differs.any():
             names.append(name)
-            cells.append([column[row] for row in _first_filled(trees, written)])
-    plots = take(table, trees.first_rows)
+            cells.append(column[_first_filled(trees, written)])
+    plots = table.take(trees.first_rows)
     if table.geometry is not None:
         shapes = table.geometry.to_wkb(hex=True).fillna("").to_numpy(object)
         plots = replace(plots, geometry=None) if _differs(trees, shapes).any() else plots
-    return replace(plots, columns=names, cells=list(cells))
+    return replace(plots, columns=names, cells=cells)

@@ -9,12 +9,12 @@ import pandas as pd
 from pydantic import ValidationError
 
 from gee_forest.errors import InputError, suggestion
-from gee_forest.plots.choice import matching_names
+from gee_forest.files import require_free
 from gee_forest.plots.output import write_csv
 from gee_forest.plots.table import read_table
 from gee_forest.trees.options import DOMINANT, NONE, Options
 from gee_forest.trees.totals import plot_table, read_tree_list
-from gee_forest.trees.visits import read_visits
+from gee_forest.trees.visits import listed_visits
 
 logger = logging.getLogger(__name__)
 File = str | PathLike[str]
@@ -41,17 +41,17 @@ def volume(
     """
     options = _options(keys)
     if output is not None:
+        if Path(output).suffix.lower() != ".csv":
+            raise InputError(f"The output {output} must be a .csv.")
         inputs = [trees, *filter(None, [plots]), *options.table_files.values()]
-        _require_free(Path(output), list(map(Path, inputs)), overwrite)
+        require_free(Path(output), map(Path, inputs), may_replace=overwrite)
     if plots is None and (plots_id or plots_date or plots_sheet):
         raise InputError("plots_id, plots_date and plots_sheet describe a plot file. Set `plots`.")
     visits, listed = read_tree_list(Path(trees), options), None
     if plots is not None:
         id = plots_id or visits.id or NONE
         table = read_table(Path(plots), wanted=[id], sheet=plots_sheet, decimal=options.decimal)
-        if not plots_date and visits.date and matching_names(visits.date, table.columns):
-            plots_date = visits.date
-        listed = read_visits(table, id, plots_date, options.date_order)
+        listed = listed_visits(table, id, plots_date, visits, options.date_order)
     table = plot_table(visits, listed, options, Path())
     for note in table.notes:
         logger.warning(note)
@@ -75,12 +75,3 @@ def _options(keys: dict[str, Any]) -> Options:
         else:
             message = f"The options need mending: {problem['ctx']['error']}."
         raise InputError(message) from error
-
-
-def _require_free(output: Path, inputs: list[Path], overwrite: bool) -> None:
-    if output.suffix.lower() != ".csv":
-        raise InputError(f"The output {output} must be a .csv.")
-    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
-        raise InputError(f"{output} is an input. Choose another name for the output.")
-    if output.exists() and not overwrite:
-        raise InputError(f"{output} already exists. Choose another name, or pass --overwrite.")

@@ -31,9 +31,9 @@ def test_spellings_of_one_class_are_joined_and_named(read):
 
 
 def test_a_word_for_missing_is_named_as_it_may_be_a_class(read):
-    plots = read(["oak", "none", "pine", "none"])
+    plots = read(["oak", "NA", "pine", "NA"])
     assert (plots.status == status.NO_TARGET).sum() == 2
-    assert "2 plots marked 'none'" in plots.notes[0]
+    assert "2 plots marked 'NA'" in plots.notes[0]
 
 
 def test_codes_are_classes_when_declared(read):

@@ -8,7 +8,8 @@ from gee_forest.plots.numbers import Notation, parse_numbers
 
 
 def parse(cells, *other_columns, **options):
-    notation = Notation([cells, *other_columns], **options)
+    cells, *others = (np.array(column, object) for column in (cells, *other_columns))
+    notation = Notation([cells, *others], **options)
     return parse_numbers(cells, notation, lambda row, why: InputError(f"{cells[row]} {why}"))
 
 

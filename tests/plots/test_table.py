@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gee_forest.errors import InputError
-from gee_forest.plots import limits
+from gee_forest.plots import formats
 from gee_forest.plots.table import read_table
 
 HEADER = "plot,volume,species\n"
@@ -172,7 +172,7 @@ def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path):
 
 @pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS", "MAX_COLUMNS", "MAX_CELLS"])
 def test_limits(text_file, monkeypatch, limit):
-    monkeypatch.setattr(limits, limit, 2)
+    monkeypatch.setattr(formats, limit, 2)
     with pytest.raises(InputError, match="limit"):
         read_table(text_file(CLEAN))
 

@@ -77,7 +77,7 @@ def test_alaska_gives_the_sums_of_its_own_column(data):
         ({"area_mu": "1"}, 15),
         ({"radius_m": 10}, 100 / math.pi),
         ({"side_m": 25}, 16),
-        ({"expansion": "n"}, 8),
+        ({"expansion_ha": "n"}, 8),
         ({"area_ha": 0.05, "count": "n"}, 160),
     ],
 )
@@ -242,8 +242,8 @@ def test_a_lone_tree_without_its_value_is_no_empty_plot(add_up):
 @pytest.mark.parametrize(
     ("key", "column", "others", "message"),
     [
-        ("expansion", "trees_per_acre", {"area_m2": None}, "in acre"),
-        ("expansion", "株/亩", {"area_m2": None}, "in mu"),
+        ("expansion_ha", "trees_per_acre", {"area_m2": None}, "in acre"),
+        ("expansion_ha", "株/亩", {"area_m2": None}, "in mu"),
         ("area_ha", "Area (acres)", {"area_m2": None}, "in acre"),
         ("values", "vol_ft3", {"unit": "dm3"}, "in ft3"),
         ("values", "Biomass (lbs)", {"unit": "kg"}, "in lb"),

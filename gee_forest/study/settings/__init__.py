@@ -1,18 +1,22 @@
 """The sections and keys of study.toml."""
 
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, ValidationInfo, field_validator, model_validator
+from pydantic import ValidationInfo, field_validator, model_validator
 
-from gee_forest.study.settings.classes import ClassSettings
 from gee_forest.study.settings.derived import FeatureSettings, TextureSettings, WindowSettings
 from gee_forest.study.settings.export import ExportSettings
-from gee_forest.study.settings.modelling import DesignSettings, ModelSettings, ValidationSettings
+from gee_forest.study.settings.modelling import (
+    ClassSettings,
+    DesignSettings,
+    ModelSettings,
+    ValidationSettings,
+)
 from gee_forest.study.settings.output import OutputSettings
-from gee_forest.study.settings.plots import PlotSettings
+from gee_forest.study.settings.plots import PlotSettings, TreeSettings
 from gee_forest.study.settings.region import RegionSettings
-from gee_forest.study.settings.section import Name, Section, as_list
+from gee_forest.study.settings.section import Many, Name, Section
 from gee_forest.study.settings.sources import (
     AssetSettings,
     EarthEngineSettings,
@@ -22,7 +26,6 @@ from gee_forest.study.settings.sources import (
     RasterSettings,
     TerrainSettings,
 )
-from gee_forest.study.settings.trees import TreeSettings
 from gee_forest.study.settings.units import EstimateSettings, UnitSettings
 from gee_forest.study.settings.update import UpdateSettings
 
@@ -34,13 +37,13 @@ class Settings(Section):
     trees: TreeSettings | None = None  # before `plots`, whose unit it gives
     plots: PlotSettings
     region: RegionSettings = RegionSettings()
-    imagery: Annotated[tuple[ImagerySettings, ...], BeforeValidator(as_list)] = ()
-    rasters: Annotated[tuple[RasterSettings, ...], BeforeValidator(as_list)] = ()
-    assets: Annotated[tuple[AssetSettings, ...], BeforeValidator(as_list)] = ()
-    polygons: Annotated[tuple[PolygonSettings, ...], BeforeValidator(as_list)] = ()
+    imagery: Many[ImagerySettings] = ()
+    rasters: Many[RasterSettings] = ()
+    assets: Many[AssetSettings] = ()
+    polygons: Many[PolygonSettings] = ()
     terrain: TerrainSettings | None = None
-    textures: Annotated[tuple[TextureSettings, ...], BeforeValidator(as_list)] = ()
-    windows: Annotated[tuple[WindowSettings, ...], BeforeValidator(as_list)] = ()
+    textures: Many[TextureSettings] = ()
+    windows: Many[WindowSettings] = ()
     features: FeatureSettings = FeatureSettings()
     grid: GridSettings = GridSettings()
     earthengine: EarthEngineSettings = EarthEngineSettings()

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from gee_forest.features.neighbourhoods import STATISTICS, TEXTURES
-from gee_forest.study.settings.section import Name, Names, Section, as_list, one_of
+from gee_forest.study.settings.section import Many, Name, Names, Section, one_of
 
 
 def _odd(largest: int, *others: str) -> BeforeValidator:
@@ -35,17 +35,13 @@ class TextureSettings(Section):
     of: Annotated[Names, Field(min_length=1)]
     window: Annotated[int, _odd(31)] = 3
     levels: Annotated[int, Field(ge=2, le=256)] = 32
-    measures: Annotated[tuple[Annotated[str, one_of(*TEXTURES)], ...], BeforeValidator(as_list)] = (
-        TEXTURES
-    )
+    measures: Many[Annotated[str, one_of(*TEXTURES)]] = TEXTURES
 
 
 class WindowSettings(Section):
     of: Annotated[Names, Field(min_length=1)]
     window: Annotated[int | Literal["plot"], _odd(MAX_WINDOW, "plot")] = 3
-    statistics: Annotated[
-        tuple[Annotated[str, BeforeValidator(_statistic)], ...], BeforeValidator(as_list)
-    ] = STATISTICS
+    statistics: Many[Annotated[str, BeforeValidator(_statistic)]] = STATISTICS
 
 
 class FeatureSettings(Section):

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, JsonValue
+from pydantic import Field, JsonValue
 
 from gee_forest.ensembles.recipes import CLASSIFIER_NAMES, MODEL_NAMES, SELECTION_NAMES
-from gee_forest.study.settings.section import Name, Names, Section, as_list, one_of
+from gee_forest.study.settings.section import Many, Name, Names, Positive, Section, one_of
 from gee_forest.validation.options import DESIGNS, METHODS, Options
 
 Model = Annotated[str, one_of(*MODEL_NAMES, *CLASSIFIER_NAMES)]
@@ -14,8 +14,8 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class ModelSettings(Section):
-    name: Annotated[tuple[Model, ...], BeforeValidator(as_list)] = ("auto",)
-    selection: Annotated[tuple[Selection, ...], BeforeValidator(as_list)] = ("auto",)
+    name: Many[Model] = ("auto",)
+    selection: Many[Selection] = ("auto",)
     parameters: dict[str, JsonValue] = Field(default_factory=dict)
     selection_parameters: dict[str, JsonValue] = Field(default_factory=dict)
     feature_sets: dict[Name, Names] = Field(default_factory=dict)
@@ -26,9 +26,9 @@ class ValidationSettings(Section):
     method: Annotated[str, one_of(*METHODS)] = Options.method
     folds: Annotated[int, Field(ge=2)] = Options.folds
     test_share: Share | None = Options.test_share
-    block_size_m: Annotated[float, Field(gt=0)] | None = Options.block_size_m
+    block_size_m: Positive | None = Options.block_size_m
     by: Names = ()
-    ranges: Annotated[tuple[float, ...], BeforeValidator(as_list)] = ()
+    ranges: Many[float] = ()
     outlier_sd: Annotated[float, Field(ge=1.5)] = Options.outlier_sd
     drop_outliers: bool = Options.drop_outliers
     precision: Share = Options.precision
@@ -42,3 +42,10 @@ class DesignSettings(Section):
     cluster: Name | None = None
     stratum: Name | None = None
     weight: Name | None = None
+
+
+class ClassSettings(Section):
+    # Each group's members, which are labels or other groups.
+    hierarchy: dict[Name, Names] = Field(default_factory=dict)
+    models: dict[Name, Annotated[str, one_of(*CLASSIFIER_NAMES)]] = Field(default_factory=dict)
+    compare_flat: bool = True

@@ -1,15 +1,13 @@
 """The section that says what land to map."""
 
 from pathlib import Path
-from typing import Annotated, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
 from gee_forest.features.products import LAND_COVERS, Product
-from gee_forest.plots.layers import LAYER_SUFFIXES
-from gee_forest.study.settings.section import File, Name, Section, as_list
-
-Values = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
+from gee_forest.plots.formats import LAYER_SUFFIXES
+from gee_forest.study.settings.section import File, Name, Names, Section
 
 
 class Mask(NamedTuple):
@@ -36,11 +34,11 @@ class RegionSettings(Section):
     mask: File | None = None
     mask_layer: Name | None = None
     mask_field: Name | None = None
-    mask_values: Values | None = None
+    mask_values: Names | None = None
     exclude: File | None = None
     exclude_layer: Name | None = None
     exclude_field: Name | None = None
-    exclude_values: Values | None = None
+    exclude_values: Names | None = None
     exclude_class: Name | None = None
 
     @property

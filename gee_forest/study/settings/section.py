@@ -1,12 +1,13 @@
 """What all sections share: the types of their values, and the check of their keys."""
 
-import calendar
+import os
 import re
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic_core import PydanticCustomError
 
 from gee_forest.errors import suggestion
 
@@ -37,7 +38,8 @@ def _as_path(value: Any) -> Any:
         raise ValueError("the path is empty")
     if re.search(r"[\x00-\x1f]", value):
         raise ValueError("a backslash in double quotes starts an escape; write paths with /")
-    return Path(value.replace("\\", "/")).expanduser()
+    # Windows copies a path with quotes around it. Path.expanduser fails on "~$plots.xlsx".
+    return Path(os.path.expanduser(value.strip(' "').replace("\\", "/")))  # noqa: PTH111
 
 
 def _as_date(value: Any) -> Any:
@@ -46,10 +48,10 @@ def _as_date(value: Any) -> Any:
     parts = re.fullmatch(r"(\d{4})[-/.年](\d\d?)[-/.月](\d\d?)日?", str(value).strip())
     if not parts:
         raise ValueError(f"write {value} as year-month-day, such as 2020-06-30")
-    year, month, day = map(int, parts.groups())
-    if not 1 <= month <= 12 or not 1 <= day <= calendar.monthrange(year, month)[1]:
-        raise ValueError(f"there is no day {value}")
-    return date(year, month, day)
+    try:
+        return date(*map(int, parts.groups()))
+    except ValueError:
+        raise ValueError(f"there is no day {value}") from None
 
 
 def _not_blank(value: str) -> str:
@@ -61,7 +63,11 @@ def _not_blank(value: str) -> str:
 File = Annotated[Path, BeforeValidator(_as_path)]
 Day = Annotated[date, BeforeValidator(_as_date)]
 Name = Annotated[str, AfterValidator(_not_blank)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(as_list)]
+Item = TypeVar("Item")
+# A single item needs no brackets.
+Many = Annotated[tuple[Item, ...], BeforeValidator(as_list)]
+Names = Many[Name]
+Positive = Annotated[float, Field(gt=0)]
 Choice = BeforeValidator(_as_choice)
 
 
@@ -76,7 +82,11 @@ class Section(BaseModel):
         lowered = {key.lower(): value for key, value in content.items()}
         if len(lowered) < len(content):
             raise ValueError("a key is given twice, in different letter case")
-        for key in lowered:
+        for key, value in lowered.items():
             if key not in cls.model_fields:
-                raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
+                context = {"key": key, "hint": suggestion(key, cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "unknown key '{key}'. {hint}", context)
+            # Otherwise, true would pass for the number 1.
+            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+                raise ValueError(f"`{key}` cannot be {str(value).lower()}. Give it a value")
         return lowered

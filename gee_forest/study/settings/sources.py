@@ -15,8 +15,10 @@ from gee_forest.study.settings.section import (
     Choice,
     Day,
     File,
+    Many,
     Name,
     Names,
+    Positive,
     Section,
     as_list,
     one_of,
@@ -115,7 +117,7 @@ class Factor(Section):
 
 
 class RasterSettings(SpectralSettings, Factor):
-    path: Annotated[tuple[File, ...], BeforeValidator(as_list), Field(min_length=1)]
+    path: Annotated[Many[File], Field(min_length=1)]
     band_names: Names | None = None
     sensor: SensorName | None = None
     nodata: float | None = None
@@ -153,10 +155,13 @@ class PolygonSettings(Section):
 
 class TerrainSettings(Section):
     dem: File = Path("copernicus")
-    unit: Annotated[str, one_of("m", "ft")] = "m"
-    features: Annotated[
-        tuple[Annotated[str, one_of(*terrain.FEATURES)], ...], BeforeValidator(as_list)
-    ] = ("elevation", "slope", "northness", "eastness")
+    unit: Annotated[str, one_of("m", "ft")] | None = None
+    features: Many[Annotated[str, one_of(*terrain.FEATURES)]] = (
+        "elevation",
+        "slope",
+        "northness",
+        "eastness",
+    )
     aspect_classes: dict[Name, Sectors] | None = None
 
     @property
@@ -165,7 +170,7 @@ class TerrainSettings(Section):
 
     @model_validator(mode="after")
     def _classes_fill_the_circle(self) -> Self:
-        if self.unit != "m" and not self.dem_file:
+        if self.unit == "ft" and not self.dem_file:
             raise ValueError(f"`unit` is for a file; {self.dem} is in metres")
         sectors = sorted(one for ranges in (self.aspect_classes or {}).values() for one in ranges)
         for (_, end), (start, _) in zip(sectors, sectors[1:] + sectors[:1], strict=True):
@@ -180,7 +185,7 @@ class TerrainSettings(Section):
 class GridSettings(Section):
     like: File | None = None
     crs: Name | None = None
-    resolution: Annotated[float, Field(gt=0)] | None = None
+    resolution: Positive | None = None
 
 
 class EarthEngineSettings(Section):

@@ -5,12 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from gee_forest.study.settings.section import File, Name, Section
+from gee_forest.study.settings.section import File, Name, Positive, Section
 
 if TYPE_CHECKING:
     from gee_forest.study.settings import Settings
-
-Hectares = Annotated[float, Field(gt=0)]
 
 
 class UnitSettings(Section):
@@ -43,9 +41,9 @@ class EstimateSettings(Section):
     phase: Name | None = None
     field_phase: Name | None = None
     boundary_weight: Name | None = None
-    area_ha: Hectares | None = None
+    area_ha: Positive | None = None
 
-    stratum_areas: dict[Name, Hectares] = Field(default_factory=dict)
+    stratum_areas: dict[Name, Positive] = Field(default_factory=dict)
     strata: File | None = None
     strata_layer: Name | None = None
     strata_id: Name | None = None

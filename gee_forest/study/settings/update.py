@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from gee_forest.features.sources import INGESTION_DELAY
-from gee_forest.study.settings.section import Day, Section, as_list, one_of
+from gee_forest.study.settings.section import Day, Many, Section, one_of
 
 FIRST_LANDSAT = date(1972, 1, 1)
 
@@ -22,7 +22,7 @@ class UpdateSettings(Section):
     every: Annotated[str, one_of("year", "season", "month")] = "year"
     first: Annotated[Day, _or_year("01-01")] | None = None
     last: Annotated[Day, _or_year("12-31")] | None = None
-    months: Annotated[tuple[Annotated[int, Field(ge=1, le=12)], ...], BeforeValidator(as_list)] = ()
+    months: Many[Annotated[int, Field(ge=1, le=12)]] = ()
     wait_days: Annotated[int, Field(ge=0, le=730)] = INGESTION_DELAY.days
     compare: Annotated[str, one_of("year-before", "first", "previous")] = "year-before"
 
