@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from types import UnionType
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_origin
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
@@ -20,6 +20,7 @@ from gee_forest.frozen.choices import Hierarchy, Winner
 from gee_forest.frozen.columns import Columns, Indicators, Scale
 from gee_forest.frozen.combinators import Blend, Chain, Join
 from gee_forest.frozen.coupling import Coupling
+from gee_forest.frozen.forms import MAX_ROWS, Form
 from gee_forest.frozen.kernel import Kernel
 from gee_forest.frozen.neighbours import Neighbours
 from gee_forest.frozen.posterior import PosteriorMean, PosteriorSpread
@@ -34,6 +35,7 @@ MAX_BYTES = 2**30
 MAX_MANIFEST_BYTES = 2**24
 MAX_COMPRESSION = 100
 MAX_DEPTH = 16
+MAX_FORMS = 2**14
 
 # The dataclasses that a file may hold. Each checks its own fields when it is built.
 _FORMS = (Affine, Blend, Chain, Columns, Indicators, Kernel, Neighbours, Scale, Spline, Trees)
@@ -94,6 +96,7 @@ def write_archive(path: Path, model: dict[str, Any]) -> None:
         text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False).encode()
         _parse_manifest(text)  # Never write a file that would not load.
         _check_size(MANIFEST, len(text), MAX_MANIFEST_BYTES)
+        _check_size("its content", sum(map(len, members.values())), MAX_BYTES - MAX_MANIFEST_BYTES)
     except (TypeError, ValueError) as error:
         raise InputError(f"The model cannot be saved to {path}: {error}") from error
     with atomic(path) as scratch, ZipFile(scratch, "w") as archive:
@@ -128,15 +131,15 @@ def read_archive(path: Path, build: Callable[..., Model]) -> Model:
         ) from error
 
 
-def _pack(form: Any, place: str, members: dict[str, bytes], depth: int = 1) -> Any:
+def _pack(form: Any, place: str, members: dict[str, bytes]) -> Any:
     """A form, a tuple of forms or None as JSON. Its arrays are added to `members`."""
     if form is None:
         return None
     if isinstance(form, tuple):
-        return [_pack(one, f"{place}/{at}", members, depth) for at, one in enumerate(form)]
-    _check_depth(depth)
+        return [_pack(one, f"{place}/{at}", members) for at, one in enumerate(form)]
     if type(form) not in KINDS.values():
         raise InputError(f"A model file cannot hold a {type(form).__name__}.")
+    _check_rows(form)
     saved: dict[str, Any] = {"kind": form.kind, "values": {}, "arrays": {}, "forms": {}}
     for name in (part.name for part in fields(form)):
         content = getattr(form, name)
@@ -145,18 +148,17 @@ def _pack(form: Any, place: str, members: dict[str, bytes], depth: int = 1) -> A
             saved["arrays"][name] = {"dtype": content.dtype.str, "shape": content.shape}
             members[f"{place}/{name}.bin"] = content.tobytes()
         elif isinstance(content, tuple) or is_dataclass(content):
-            saved["forms"][name] = _pack(content, f"{place}/{name}", members, depth + 1)
+            saved["forms"][name] = _pack(content, f"{place}/{name}", members)
         else:
             saved["values"][name] = content.item() if isinstance(content, np.generic) else content
     return saved
 
 
-def _unpack(saved: _Form | list[_Form] | None, place: str, archive: ZipFile, depth: int = 1) -> Any:
+def _unpack(saved: _Form | list[_Form] | None, place: str, archive: ZipFile) -> Any:
     if saved is None:
         return None
     if isinstance(saved, list):
-        return tuple(_unpack(one, f"{place}/{at}", archive, depth) for at, one in enumerate(saved))
-    _check_depth(depth)
+        return tuple(_unpack(one, f"{place}/{at}", archive) for at, one in enumerate(saved))
     if saved.kind not in KINDS:
         raise InputError(f"Its form '{saved.kind}' is unknown to this version. Upgrade gee-forest.")
     form = KINDS[saved.kind]
@@ -167,11 +169,12 @@ def _unpack(saved: _Form | list[_Form] | None, place: str, archive: ZipFile, dep
         content = _read_member(archive, f"{place}/{name}.bin", MAX_BYTES)
         parts[name] = np.frombuffer(content, array.dtype).reshape(array.shape)
     for name, inner in saved.forms.items():
-        parts[name] = _unpack(inner, f"{place}/{name}", archive, depth + 1)
-    hints = get_type_hints(form)
+        parts[name] = _unpack(inner, f"{place}/{name}", archive)
+    hints = {part.name: part.type for part in fields(form)}
     if wrong := [name for name, part in parts.items() if not _has_type(part, hints[name])]:
         raise InputError(f"In the form '{saved.kind}', {listing(wrong)} has the wrong type.")
-    return form(**parts)
+    _check_rows(built := form(**parts))
+    return built
 
 
 def _has_type(part: Any, hint: Any) -> bool:
@@ -179,12 +182,27 @@ def _has_type(part: Any, hint: Any) -> bool:
         return isinstance(part, tuple) and all(_has_type(one, get_args(hint)[0]) for one in part)
     if get_origin(hint) is UnionType:
         return any(_has_type(part, option) for option in get_args(hint))
+    if isinstance(part, bool):  # Python counts it among the whole numbers.
+        return hint is bool
     return isinstance(part, (int, float) if hint is float else hint)
 
 
-def _check_depth(depth: int) -> None:
-    if depth > MAX_DEPTH:
+def _check_rows(form: Any) -> None:
+    """A few forms in a chain could otherwise double their rows until memory ran out."""
+    if isinstance(form, Form) and max(form.width, form.outputs) > MAX_ROWS:
+        raise InputError(f"Its form '{form.kind}' has over {MAX_ROWS:,} inputs or outputs.")
+
+
+def _check_nesting(manifest: _Manifest) -> None:
+    level, count = [form for form in (manifest.form, manifest.uncertainty) if form], 0
+    for _ in range(MAX_DEPTH):
+        count += len(level)
+        parts = [part for form in level for part in form.forms.values()]
+        level = [form for part in parts for form in (part if isinstance(part, list) else [part])]
+    if level:
         raise InputError(f"Its forms are nested more than {MAX_DEPTH} deep.")
+    if count > MAX_FORMS:
+        raise InputError(f"It has {count:,} forms, but the limit is {MAX_FORMS:,}.")
 
 
 def _parse_manifest(text: bytes) -> _Manifest:
@@ -200,11 +218,13 @@ def _parse_manifest(text: bytes) -> _Manifest:
             + (" A newer gee-forest wrote it: upgrade to read it." if is_newer else "")
         )
     try:
-        return _Manifest.model_validate_json(text)
+        manifest = _Manifest.model_validate_json(text)
     except ValidationError as error:
         problem = error.errors()[0]
         place = ".".join(map(str, (MANIFEST, *problem["loc"])))
         raise InputError(f"{place}: {problem['msg']}.") from error
+    _check_nesting(manifest)
+    return manifest
 
 
 def _read_member(archive: ZipFile, name: str, limit: int) -> bytes:

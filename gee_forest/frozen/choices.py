@@ -10,7 +10,7 @@ import numpy as np
 
 from gee_forest.frozen.columns import Columns
 from gee_forest.frozen.combinators import chain, narrowed_together
-from gee_forest.frozen.forms import Form
+from gee_forest.frozen.forms import BLOCK_VALUES, Form
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,8 @@ class Hierarchy(Form):
         return 1 + len(self.paths)
 
     def block_pixels(self) -> int:
-        return min(16 * super().block_pixels(), max(node.block_pixels() for node in self.nodes))
+        widest = max(self.width, self.outputs, *(node.outputs for node in self.nodes))
+        return min(16 * BLOCK_VALUES // widest + 1, max(node.block_pixels() for node in self.nodes))
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         choice = np.ones((self.outputs, stack.shape[1]))

@@ -9,6 +9,7 @@ import numpy as np
 
 from gee_forest.errors import InputError, listing
 
+MAX_CLASSES = 2**10
 MAX_VALUE = 2**53  # float64 holds every whole number up to here.
 LABEL_TYPES = {"text": object, "int": np.int64, "float": np.float64, "bool": np.bool}
 
@@ -36,6 +37,8 @@ def checked_classes(classes: Mapping[str, int], label_type: str) -> dict[str, in
     """A plain copy, in the same order."""
     if label_type not in LABEL_TYPES:
         raise InputError(f"The type of labels is '{label_type}', not {listing(LABEL_TYPES)}.")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"There are {len(classes):,} classes, but the limit is {MAX_CLASSES:,}.")
     if not all(abs(value) <= MAX_VALUE and value == int(value) for value in classes.values()):
         raise InputError(f"The values of classes must be whole numbers within ±{MAX_VALUE:,}.")
     if len(set(classes.values())) < len(classes):

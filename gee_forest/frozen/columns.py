@@ -5,9 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from gee_forest.frozen.forms import Form
-
-ALL_PIXELS = 2**62
+from gee_forest.frozen.forms import MOST_VALUES, Form
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +28,7 @@ class Columns(Form):
         return len(self.column)
 
     def block_pixels(self) -> int:
-        return ALL_PIXELS
+        return MOST_VALUES
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         return stack[self.column]

@@ -35,7 +35,7 @@ class Chain(Form):
         return self.steps[-1].outputs
 
     def block_pixels(self) -> int:
-        return min(step.block_pixels() for step in self.steps)
+        return min(step.bounded_block() for step in self.steps)
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         for step in self.steps:

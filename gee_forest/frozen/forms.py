@@ -9,57 +9,15 @@ import numpy as np
 from gee_forest.errors import InputError
 
 BLOCK_VALUES = 2**19  # Bounds the memory of intermediate results, and keeps them in the cache.
+MOST_VALUES = 2**24  # The same bound, for forms that gain from larger blocks.
+MAX_ROWS = 2**16  # What a saved form may read or give.
+MAX_POINTS = 2**20
 
 
-class Form(ABC):
-    """A function from a stack (a row per input, a column per pixel) to a stack of outputs.
-
-    A form is a frozen dataclass of numbers, arrays and other forms, which raises `InputError` if
-    they are unsound. It works on one thread, and no pixel's result depends on the other pixels.
-    """
+class Checked:
+    """A frozen dataclass that a model file can hold, and that checks its fields when built."""
 
     kind: ClassVar[str]
-
-    @property
-    @abstractmethod
-    def width(self) -> int:
-        """How many rows a stack needs. Further rows are ignored."""
-
-    @property
-    def outputs(self) -> int:
-        """How many rows it gives."""
-        return 1
-
-    def predict(self, stack: np.ndarray) -> np.ndarray:
-        """The only output, as a float64 for each column of a finite stack."""
-        return self.apply(stack)[0].astype(np.float64, copy=False)
-
-    def apply(self, stack: np.ndarray) -> np.ndarray:
-        """All outputs, as an array of shape (outputs, pixels)."""
-        if stack.ndim != 2 or len(stack) < self.width:  # The kernels check no bounds.
-            raise InputError(
-                f"The form '{self.kind}' reads {self.width} features, but got {len(stack)}."
-            )
-        size = self.block_pixels()
-        if stack.shape[1] <= size:
-            return self._apply(stack[: self.width])
-        starts = range(0, stack.shape[1], size)
-        return np.hstack([self._apply(stack[: self.width, at : at + size]) for at in starts])
-
-    def block_pixels(self) -> int:
-        """How many pixels it best takes at a time."""
-        return max(256, BLOCK_VALUES // max(self.width, self.outputs))
-
-    @abstractmethod
-    def _apply(self, stack: np.ndarray) -> np.ndarray:
-        """The outputs for a block of exactly `width` rows."""
-
-    @abstractmethod
-    def narrowed(self, wanted: np.ndarray) -> tuple["Form", np.ndarray]:
-        """A form that gives only the outputs `wanted`, and the rows that it reads of the stack.
-
-        Both lists ascend. The new form takes a stack of just those rows, at least one.
-        """
 
     def _seal(self, name: str, dtype: type, *shape: int | None) -> None:
         """Check an array, and keep a read-only copy so that what was checked stays true."""
@@ -84,6 +42,58 @@ class Form(ABC):
     def _require(self, holds: bool | np.bool, problem: str) -> None:
         if not holds:
             raise InputError(f"The form '{self.kind}' is unsound: {problem}.")
+
+
+class Form(Checked, ABC):
+    """A function from a stack (a row per input, a column per pixel) to a stack of outputs.
+
+    A form is a frozen dataclass of numbers, arrays and other forms, which raises `InputError` if
+    they are unsound. It works on one thread, and no pixel's result depends on the other pixels.
+    """
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """How many rows a stack needs. Further rows are ignored."""
+
+    @property
+    def outputs(self) -> int:
+        """How many rows it gives."""
+        return 1
+
+    def predict(self, stack: np.ndarray) -> np.ndarray:
+        """The only output, as a float64 for each column of a finite stack."""
+        return self.apply(stack)[0].astype(np.float64, copy=False)
+
+    def apply(self, stack: np.ndarray) -> np.ndarray:
+        """All outputs, as an array of shape (outputs, pixels)."""
+        if stack.ndim != 2 or len(stack) < self.width:  # The kernels check no bounds.
+            raise InputError(
+                f"The form '{self.kind}' reads {self.width} features, but got {len(stack)}."
+            )
+        size = self.bounded_block()
+        if stack.shape[1] <= size:
+            return self._apply(stack[: self.width])
+        starts = range(0, stack.shape[1], size)
+        return np.hstack([self._apply(stack[: self.width, at : at + size]) for at in starts])
+
+    def block_pixels(self) -> int:
+        """How many pixels it best takes at a time."""
+        return max(256, BLOCK_VALUES // max(self.width, self.outputs))
+
+    def bounded_block(self) -> int:
+        return min(self.block_pixels(), max(256, MOST_VALUES // self.outputs))
+
+    @abstractmethod
+    def _apply(self, stack: np.ndarray) -> np.ndarray:
+        """The outputs for a block of exactly `width` rows."""
+
+    @abstractmethod
+    def narrowed(self, wanted: np.ndarray) -> tuple["Form", np.ndarray]:
+        """A form that gives only the outputs `wanted`, and the rows that it reads of the stack.
+
+        Both lists ascend. The new form takes a stack of just those rows, at least one.
+        """
 
 
 def rows_read(rows: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from gee_forest.errors import InputError, listing
 from gee_forest.frozen.archive import read_archive, write_archive
 from gee_forest.frozen.categories import checked_categories
 from gee_forest.frozen.classes import checked_classes, labels_of, values_and_probabilities
-from gee_forest.frozen.forms import Form
+from gee_forest.frozen.forms import MAX_ROWS, Form
 from gee_forest.frozen.tables import as_float32, stack_by_name, stack_by_position
 from gee_forest.frozen.uncertainty import Uncertainty
 
@@ -59,6 +59,8 @@ class FrozenModel:
         needed = max(1, self.form.width, self.uncertainty.width if self.uncertainty else 0)
         if count < needed:
             raise InputError(f"The model reads {needed} features, but names {count}.")
+        if count > MAX_ROWS:
+            raise InputError(f"The model has {count:,} features, but the limit is {MAX_ROWS:,}.")
         if doubled := [name for name, uses in Counter(self.features).items() if uses > 1]:
             raise InputError(f"The model has more than one feature named {listing(doubled)}.")
         limits = [limit for limit in (self.minimum, self.maximum) if limit is not None]
@@ -131,7 +133,9 @@ class FrozenModel:
         answers = self._answers(stack)
         if self.uncertainty is None:
             return answers[:1]
-        return np.concatenate([answers, self.uncertainty.bands(stack, answers[0], self.limits)])
+        with np.errstate(all="ignore"):
+            bands = self.uncertainty.bands(stack, answers[0], self.limits)
+        return np.concatenate([answers, bands])
 
     def _answers(self, stack: np.ndarray) -> np.ndarray:
         """A row of predictions and, for classes, a row of their probabilities."""
@@ -147,13 +151,17 @@ class FrozenModel:
                 f"not {stack.shape}."
             )
         usable = np.isfinite(stack).all(axis=0)
-        if usable.any() and usable.all():
-            return self.form.apply(stack).astype(np.float64, copy=False)
-        outputs = np.full((self.form.outputs, len(usable)), np.nan)
-        if usable.any():
-            for row, own in zip(outputs, self.form.apply(stack.compress(usable, 1)), strict=True):
-                row[usable] = own
-        return outputs
+        with np.errstate(all="ignore"):
+            if usable.any() and usable.all():
+                outputs = self.form.apply(stack).astype(np.float64, copy=False)
+            else:
+                outputs = np.full((self.form.outputs, len(usable)), np.nan)
+                found = self.form.apply(stack.compress(usable, 1)) if usable.any() else []
+                for row, own in zip(outputs, found, strict=False):
+                    row[usable] = own
+        # An overflow is no answer, and a limit must not pass it off as one.
+        is_infinite = np.isinf(outputs)
+        return np.where(is_infinite, np.nan, outputs) if is_infinite.any() else outputs
 
     def save(self, path: str | Path) -> None:
         """Write a model file. The same model always gives the same bytes."""

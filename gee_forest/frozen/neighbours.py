@@ -1,4 +1,4 @@
-"""The form of nearest-neighbour models, and the distance to the nearest plot."""
+"""The form of nearest-neighbour models."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from gee_forest.errors import InputError
-from gee_forest.frozen.forms import Form, doubles
+from gee_forest.frozen.forms import MAX_POINTS, Form
 
 if TYPE_CHECKING:
-    from gee_forest.frozen.neighbour_search import Search
+    from gee_forest.frozen.neighbour_means import NeighbourMeans
 
-MAX_POINTS = 2**20
+MAX_NEIGHBOURS = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +38,8 @@ class Neighbours(Form):
         columns = [None] if np.ndim(self.values) > 1 else []
         self._seal("values", np.float64, len(self.points), *columns)
         self._require(len(self.points) <= MAX_POINTS, f"it has over {MAX_POINTS:,} points")
-        self._require(1 <= self.k <= len(self.points), f"its k must be 1 to {len(self.points)}")
+        most = min(len(self.points), MAX_NEIGHBOURS)
+        self._require(1 <= self.k <= most, f"its k must be 1 to {most}")
         self._require(self.metric in ("euclidean", "manhattan"), f"it has no '{self.metric}'")
         self._require(self.power in (0, 1, 2), "its power must be 0, 1 or 2")
         if self.losses is not None:
@@ -54,34 +54,17 @@ class Neighbours(Form):
         return self.values.size // len(self.points)
 
     def block_pixels(self) -> int:
-        return max(256, 2**17 // max(self.k, 8))  # So that the keys stay in the cache.
+        return max(256, min(2**18 // max(self.k, 8), 2**21 // self.width))  # To stay in the cache.
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
-        keys = self._search.nearest(doubles(stack), self.k)
-        values = self.values.reshape(len(self.points), -1)
-        return self._search.means(keys, values, self.power, self.losses)
+        return self._means(stack)
 
     def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
         form = self if self.values.ndim == 1 else replace(self, values=self.values[:, wanted])
         return form, np.arange(self.width)
 
     @cached_property
-    def _search(self) -> "Search":
-        from gee_forest.frozen.neighbour_search import Search  # Reading a model needs no numba.
+    def _means(self) -> "NeighbourMeans":
+        from gee_forest.frozen.neighbour_means import NeighbourMeans  # Reading needs no numba.
 
-        return Search(self.points, self.metric == "manhattan")
-
-
-def nearest_distances(stack: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """The Euclidean distance from each column of `stack` to the nearest row of `points`.
-
-    A pixel that is not finite gets NaN.
-    """
-    form = Neighbours(points, np.zeros(len(points)), 1)
-    if stack.ndim != 2 or len(stack) != form.width:
-        raise InputError(f"The points have {form.width} features, but the stack {len(stack)}.")
-    distances, size = np.empty(stack.shape[1]), form.block_pixels()
-    for start in range(0, len(distances), size):
-        keys = form._search.nearest(doubles(stack[:, start : start + size]), 1)
-        distances[start : start + size] = form._search.distances(keys[:, 0])
-    return np.where(np.isfinite(stack).all(axis=0), distances, np.nan)
+        return NeighbourMeans(self)

@@ -7,6 +7,9 @@ import numpy as np
 
 from gee_forest.frozen.forms import Form, doubles, rows_read
 
+MAX_EFFECTS = 2**12  # Their number, squared, is the work for each pixel.
+MAX_COVARIANCE = 2**13  # Its side, cubed, is the work of checking it.
+
 
 @dataclass(frozen=True, eq=False)
 class _Effects(Form):
@@ -26,6 +29,7 @@ class _Effects(Form):
 
     def _seal_effects(self, coefficients: int) -> None:
         self._seal("term", np.int64, None)
+        self._require(len(self.term) <= MAX_EFFECTS, f"it has over {MAX_EFFECTS:,} effects")
         self._seal("centre", np.float64, len(self.term))
         self._seal("factor", np.int64, len(self.term))
         self._seal("codes", np.float64, None)
@@ -85,6 +89,7 @@ class PosteriorSpread(_Effects):
 
     def __post_init__(self) -> None:
         self._seal("covariance", np.float64, None, None)
+        self._require(len(self.covariance) <= MAX_COVARIANCE, "its covariance is too large")
         self._seal_effects(len(self.covariance))
         self._seal_numbers("noise")
         self._require(self.noise > 0, "its noise must be above 0")

@@ -7,7 +7,16 @@ totals out. BLAS is avoided: its order of addition depends on the shape of the c
 import numpy as np
 
 from gee_forest.frozen.compiling import inlined, kernel
-from gee_forest.frozen.doubles import PACKET, exp, if_below, load, multiply_add, repeat, store
+from gee_forest.frozen.vectors import (
+    PACKET,
+    exp,
+    if_below,
+    load,
+    multiply_add,
+    plus_square,
+    repeat,
+    store,
+)
 
 
 @kernel
@@ -38,15 +47,14 @@ def spline_sums(
     for start in range(0, stack.shape[1], PACKET):
         _begin(stack, start, tile, offset, totals)
         for curve in range(len(column)):
-            values, height = load(tile, column[curve] * PACKET), repeat(0.0)
+            values, height = load(tile, column[curve]), repeat(0.0)
             for piece in range(coefficients.shape[1]):
                 edge = breaks[column[curve], piece - 1 if piece else 0]
                 beyond, trial = values - edge, repeat(coefficients[curve, piece, degree])
                 for power in range(degree - 1, -1, -1):
                     trial = multiply_add(trial, beyond, coefficients[curve, piece, power])
                 height = if_below(values, edge if piece else -np.inf, height, trial)
-            place = output[curve] * PACKET
-            store(totals, place, load(totals, place) + height)
+            store(totals, output[curve], load(totals, output[curve]) + height)
         _finish(totals, start, sums)
 
 
@@ -67,12 +75,11 @@ def radial_sums(
         for point in range(len(points)):
             squares = repeat(0.0)
             for row in range(len(tile)):
-                gap = load(tile, row * PACKET) - points[point, row]
-                squares = multiply_add(gap, gap, squares)
-            store(similarities, point * PACKET, squares * -gamma)
+                squares = plus_square(squares, load(tile, row) - points[point, row])
+            store(similarities, point, squares * -gamma)
         # In a loop of their own, successive exponentials overlap in the processor.
         for point in range(len(points)):
-            store(similarities, point * PACKET, exp(load(similarities, point * PACKET)))
+            store(similarities, point, exp(load(similarities, point)))
         _add_products(similarities, weights, totals)
         _finish(totals, start, sums)
 
@@ -96,11 +103,11 @@ def polynomial_sums(
         for point in range(len(points)):
             product = repeat(0.0)
             for row in range(len(tile)):
-                product = multiply_add(load(tile, row * PACKET), points[point, row], product)
+                product = multiply_add(load(tile, row), points[point, row], product)
             similarity = base = multiply_add(product, gamma, shift)
             for _ in range(degree - 1):
                 similarity = similarity * base
-            store(similarities, point * PACKET, similarity)
+            store(similarities, point, similarity)
         _add_products(similarities, weights, totals)
         _finish(totals, start, sums)
 
@@ -113,21 +120,21 @@ def _begin(
     pixels = stack.shape[1]
     for row in range(len(tile)):
         if start + PACKET <= pixels:
-            store(tile, row * PACKET, load(stack, row * pixels + start))
+            store(tile, row, load(stack[row, start:], 0))
         else:
             for lane in range(PACKET):
                 tile[row, lane] = stack[row, start + lane] if start + lane < pixels else 0.0
     for output in range(len(totals)):
-        store(totals, output * PACKET, repeat(offset[output]))
+        store(totals, output, repeat(offset[output]))
 
 
 @inlined
 def _add_products(terms: np.ndarray, weights: np.ndarray, totals: np.ndarray) -> None:
     for output in range(len(totals)):
-        total = load(totals, output * PACKET)
+        total = load(totals, output)
         for term in range(len(terms)):
-            total = multiply_add(load(terms, term * PACKET), weights[output, term], total)
-        store(totals, output * PACKET, total)
+            total = multiply_add(load(terms, term), weights[output, term], total)
+        store(totals, output, total)
 
 
 @inlined
@@ -135,7 +142,7 @@ def _finish(totals: np.ndarray, start: int, sums: np.ndarray) -> None:
     pixels = sums.shape[1]
     for output in range(len(totals)):
         if start + PACKET <= pixels:
-            store(sums, output * pixels + start, load(totals, output * PACKET))
+            store(sums[output, start:], 0, load(totals, output))
         else:
             for lane in range(pixels - start):
                 sums[output, start + lane] = totals[output, lane]

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import uint64
 
-from gee_forest.frozen.compiling import inlined, kernel
-from gee_forest.frozen.lanes import LANES, WORDS, above, load, lowest_bit, occupied, repeat, store
+from gee_forest.frozen.compiling import aligned, inlined, kernel
+from gee_forest.frozen.lanes import LANES, WORDS, above, lowest_bit, occupied
+from gee_forest.frozen.vectors import load, repeat, store
 
 GROUP = 8  # Trees walked together, so that each level has enough independent work.
 BATCH = 16 * LANES  # Pixels that pass through a group while its nodes are in the cache.
-ALL_LANES = 0xFFFF
+NO_LANES, ALL_LANES = np.uint16(0), np.uint16(0xFFFF)
 
 # A node's reference is (its index among splits or leaves * GROUP + its tree's slot) * 2 + is_leaf.
 SPLIT = np.dtype([("channel", "u4"), ("rank", "i2"), ("left", "u4"), ("right", "u4")], align=True)
@@ -36,9 +37,9 @@ class Scratch(NamedTuple):
     unplaced: np.ndarray  # the lanes that are in none of them,
     leaf_values: np.ndarray  # each leaf's value, by its code,
     planes: np.ndarray  # and eight masks, which hold the bits of each lane's code.
+    codes: np.ndarray  # The same memory as bytes.
 
 
-@kernel
 def add_trees(
     roots: np.ndarray,
     splits: np.ndarray,
@@ -50,15 +51,32 @@ def add_trees(
     """Add each pixel's leaves to its total, tree after tree, taking pixels in the given order."""
     scratch = Scratch(
         np.empty(3 * LIST, np.uint32),
-        np.empty((3 * LIST, WORDS), np.uint16),
-        np.empty((2 * LIST, WORDS), np.uint16),
+        aligned((3 * LIST, WORDS), np.uint16),
+        aligned((2 * LIST, WORDS), np.uint16),
         np.empty(GROUP, np.uint32),
-        np.empty((GROUP, WORDS), np.uint16),
+        aligned((GROUP, WORDS), np.uint16),
         np.empty(GROUP * LANES, totals.dtype),
-        np.empty(GROUP * LANES, np.uint8),
+        planes := aligned((8 * GROUP, WORDS), np.uint16),
+        planes.view(np.uint8).ravel(),
     )
-    packets = np.empty((BATCH // LANES, len(ranks), LANES), np.int16)
-    sums = np.empty((BATCH // LANES, LANES), totals.dtype)
+    count = -(-min(len(order), BATCH) // LANES)
+    packets = aligned((count, len(ranks), LANES), np.int16)
+    sums = aligned((count, LANES), totals.dtype)
+    _walk(roots, splits, leaves, ranks, order, totals, scratch, packets, sums)
+
+
+@kernel
+def _walk(
+    roots: np.ndarray,
+    splits: np.ndarray,
+    leaves: np.ndarray,
+    ranks: np.ndarray,
+    order: np.ndarray,
+    totals: np.ndarray,
+    scratch: Scratch,
+    packets: np.ndarray,
+    sums: np.ndarray,
+) -> None:
     for start in range(0, len(order), BATCH):
         pixels = order[start : start + BATCH]
         count = (len(pixels) + LANES - 1) // LANES
@@ -69,7 +87,7 @@ def add_trees(
                 end = _find_leaves(roots[first : first + GROUP], splits, packets[packet], scratch)
                 _code_leaves(leaves, end, scratch)
                 _planes_to_bytes(scratch.planes)
-                _add_leaves(scratch.planes, scratch.leaf_values, sums[packet])
+                _add_leaves(scratch.codes, scratch.leaf_values, sums[packet])
         for place in range(len(pixels)):
             totals[pixels[place]] = sums[place // LANES, _byte_of(place % LANES)]
 
@@ -139,7 +157,7 @@ def _code_leaves(leaves: np.ndarray, leaf_end: int, scratch: Scratch) -> None:
         scratch.leaf_values[slot * LANES] = 0.0  # A slot without a tree adds nothing.
         store(scratch.unplaced, slot, repeat(ALL_LANES))
     for plane in range(8 * GROUP):
-        store(scratch.planes, plane, repeat(0))
+        store(scratch.planes, plane, repeat(NO_LANES))
     for place in range(LEAF_LIST, leaf_end):
         reference = scratch.references[uint64(place)]
         slot = reference // 2 % GROUP
@@ -165,12 +183,11 @@ def _planes_to_bytes(planes: np.ndarray) -> None:
 
 @inlined
 def _swap_bits(planes: np.ndarray, first: int, distance: int, pattern: int) -> None:
-    shift = repeat(distance)
     for pair in range(4):
         plane = first + pair + (pair & -distance)
         low, high = load(planes, plane), load(planes, plane + distance)
-        change = ((low >> shift) ^ high) & repeat(pattern)
-        store(planes, plane, low ^ (change << shift))
+        change = ((low >> distance) ^ high) & pattern
+        store(planes, plane, low ^ (change << distance))
         store(planes, plane + distance, high ^ change)
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isfinite
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -43,6 +42,7 @@ class Trees(Form):
         # Private, read-only copies keep what was checked true.
         object.__setattr__(self, "feature", _sealed(self.feature, np.int32))
         object.__setattr__(self, "value", _sealed(self.value, np.float64))
+        self._seal_numbers("offset", "divisor")
         self._check_shape()
         self._check_numbers()
         if self.table is not None:
@@ -114,10 +114,8 @@ class Trees(Form):
         with np.errstate(over="ignore", invalid="ignore"):
             if (thresholds.astype(np.float32) != thresholds).any():
                 raise InputError("A threshold of a tree is not a float32 number.")
-        if not (np.isfinite(self.value[is_leaf]).all() and isfinite(self.offset)):
-            raise InputError("A leaf or the offset of the trees is not a finite number.")
-        if not (isfinite(self.divisor) and self.divisor > 0):
-            raise InputError(f"The divisor of the trees is {self.divisor}, but must be positive.")
+        self._require(np.isfinite(self.value[is_leaf]).all(), "its leaves must be finite")
+        self._require(self.divisor > 0, "its divisor must be positive")
 
 
 def _sealed(array: np.ndarray, dtype: type) -> np.ndarray:

@@ -1,22 +1,22 @@
 """How far to trust a prediction: its interval, and how unlike the plots its pixel is."""
 
-from dataclasses import dataclass, field, fields, replace
-from math import isfinite
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from gee_forest.errors import InputError
-from gee_forest.frozen.forms import Form
+from gee_forest.frozen.forms import MAX_POINTS, MAX_ROWS, Checked, Form
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from gee_forest.frozen.model import FrozenModel
+    from gee_forest.frozen.nearest import Nearest
 
 BANDS = ("lower", "upper", "dissimilarity", "applicable")
 DISSIMILARITY = -1
-_WHOLE = {"rows": np.int32, "is_category": np.int32}
+FARTHEST = 2.0**51  # Along an axis. Squares and their sums then stay finite in float32.
 
 
 def _level_curve() -> np.ndarray:
@@ -24,7 +24,7 @@ def _level_curve() -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Uncertainty:
+class Uncertainty(Checked):
     """Prediction intervals of probability `level`, and the area of applicability.
 
     An interval reaches `below` under its prediction and `above` over it. Both are given at the
@@ -60,34 +60,30 @@ class Uncertainty:
     spread: Form | None = None
 
     def __post_init__(self) -> None:
-        # Private, read-only copies keep what was checked true.
-        for part in fields(self):
-            if part.type is np.ndarray:
-                values = np.array(getattr(self, part.name), _WHOLE.get(part.name, np.float64))
-                values.flags.writeable = False
-                _require(np.isfinite(values).all(), f"{part.name} must be finite")
-                object.__setattr__(self, part.name, values)
-        _require(self.level is None or 0 < self.level < 1, "level must lie between 0 and 1")
-        _require(isfinite(self.threshold) and self.threshold >= 0, "threshold must be 0 or more")
-        _require(self.driver >= DISSIMILARITY and self.driver % 1 == 0, "driver is no feature")
-        object.__setattr__(self, "driver", int(self.driver))
-        _check_curves(self.knots, self.below, self.above)
-        _check_curves(self.driver_knots, self.factors)
-        axes = {
-            part.shape
-            for part in (
-                self.rows,
-                self.is_category,
-                self.centres,
-                self.scales,
-                self.lows,
-                self.highs,
-            )
-        }
-        _require(self.points.ndim == 2 and self.points.size > 0, "points must be a table")
-        _require(axes == {self.points.shape[1:]} and self.rows.min() >= 0, "axes do not match")
-        _require(self.scales.any(), "no axis has a weight")
-        _require(self.spread is None or self.spread.outputs == 1, "spread must give one number")
+        self._seal("rows", np.int64, None)
+        axes = len(self.rows)
+        self._seal("is_category", np.int64, axes)
+        for name in ("centres", "scales", "lows", "highs"):
+            self._seal(name, np.float64, axes)
+        self._seal("points", np.float64, None, axes)
+        self._seal_curves("knots", "below", "above")
+        self._seal_curves("driver_knots", "factors")
+        self._seal_numbers("threshold")
+        self._require(self.threshold >= 0, "its threshold must be 0 or more")
+        self._require(self.level is None or 0 < self.level < 1, "its level must be between 0 and 1")
+        self._require(self.driver >= DISSIMILARITY, "its driver is no feature")
+        self._require(self.scales.any(), "no axis has a weight")
+        self._require(axes <= MAX_ROWS and len(self.points) <= MAX_POINTS, "it is too large")
+        self._require(np.abs(self.points).max() <= FARTHEST, "its points are too far out")
+        self._require(self.spread is None or self.spread.outputs == 1, "its spread is not one row")
+
+    def _seal_curves(self, knots: str, *curves: str) -> None:
+        self._seal(knots, np.float64, None)
+        places = getattr(self, knots)
+        self._require((places[1:] > places[:-1]).all(), f"its {knots} must rise")
+        for name in curves:
+            self._seal(name, np.float64, len(places))
+            self._require(getattr(self, name).min() >= 0, f"its {name} must not be negative")
 
     @property
     def width(self) -> int:
@@ -117,43 +113,52 @@ class Uncertainty:
 
         A pixel without a prediction gets NaN, unless that is for a category that no plot has.
         """
-        bands = np.full((len(self.names), len(predicted)), np.nan)
-        usable = np.isfinite(stack).all(axis=0)
-        if not usable.any():
-            return bands
-        if not usable.all():
-            stack, predicted = stack.compress(usable, axis=1), predicted[usable]
-        bands[-2, usable] = unlike = self._dissimilarity(stack)
-        bands[-1, usable] = (unlike <= self.threshold) & self._is_in_range(stack)
-        if self.level is not None:
-            for band, end in zip(bands, self._interval(stack, predicted, unlike), strict=False):
-                band[usable] = end.clip(*limits)
+        bands, size = np.empty((len(self.names), len(predicted))), self._block_pixels()
+        for start in range(0, len(predicted), size):
+            part = slice(start, start + size)
+            usable = np.isfinite(stack[:, part]).all(axis=0)
+            if usable.all():
+                bands[:, part] = self._bands(stack[:, part], predicted[part], limits)
+            else:
+                bands[:, part] = np.nan
+                if len(at := start + np.flatnonzero(usable)):
+                    bands[:, at] = self._bands(stack.take(at, axis=1), predicted[at], limits)
         return bands
 
-    def _interval(
-        self, stack: np.ndarray, predicted: np.ndarray, unlike: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        driver = unlike if self.driver == DISSIMILARITY else stack[self.driver]
-        factor = np.interp(driver, self.driver_knots, self.factors)
-        if self.spread:
-            factor = factor * np.abs(self.spread.predict(stack))
-        lower = predicted - factor * np.interp(predicted, self.knots, self.below)
-        return lower, predicted + factor * np.interp(predicted, self.knots, self.above)
+    def _block_pixels(self) -> int:
+        """More pixels at once sort into more similar packets, but leave the cache."""
+        return max(256, min(2**15, 2**21 // len(self.rows)))
 
-    def _dissimilarity(self, stack: np.ndarray) -> np.ndarray:
-        from gee_forest.frozen.neighbours import nearest_distances  # Reading needs no numba.
-
-        # An axis without weight only records that its category was seen.
-        used = self.scales != 0
+    def _bands(
+        self, stack: np.ndarray, predicted: np.ndarray, limits: tuple[float, float]
+    ) -> list[np.ndarray]:
+        stack = stack if stack.flags.writeable and stack[0].flags.c_contiguous else stack.copy()
+        used = self.scales != 0  # An axis without weight only records that its category was seen.
         axes = (part[used] for part in (self.rows, self.is_category, self.centres, self.scales))
-        return nearest_distances(positions(stack, *axes), self.points[:, used])
+        unlike = self._nearest.distances(positions(stack, *axes)).astype(np.float64)
+        bands = [unlike, (unlike <= self.threshold) & self._is_in_range(stack)]
+        if self.level is None:
+            return bands
+        driver = unlike if self.driver == DISSIMILARITY else stack[self.driver].astype(np.float64)
+        spread = np.abs(self.spread.predict(stack)) if self.spread else np.ones(len(unlike))
+        factor = _times_curve(driver, self.driver_knots, self.factors, spread)
+        lower = predicted - _times_curve(predicted, self.knots, self.below, factor)
+        upper = predicted + _times_curve(predicted, self.knots, self.above, factor)
+        return [lower.clip(*limits), upper.clip(*limits), *bands]
+
+    @cached_property
+    def _nearest(self) -> "Nearest":
+        from gee_forest.frozen.nearest import Nearest  # Reading a model needs no numba.
+
+        return Nearest(self.points[:, self.scales != 0])
 
     def _is_in_range(self, stack: np.ndarray) -> np.ndarray:
         """A feature of no importance adds no dissimilarity, yet a wild value moves the model."""
+        from gee_forest.frozen.uncertainty_kernels import keep_within
+
         known = np.ones(stack.shape[1], bool)
         for axis in np.flatnonzero(self.is_category == 0):
-            values = stack[self.rows[axis]]
-            known &= (values >= self.lows[axis]) & (values <= self.highs[axis])
+            keep_within(stack[self.rows[axis]], self.lows[axis], self.highs[axis], known)
         for row in np.unique(self.rows[self.is_category != 0]):
             known &= np.isin(stack[row], self.centres[self.rows == row])
         return known
@@ -167,20 +172,19 @@ def positions(
     scales: np.ndarray,
 ) -> np.ndarray:
     """Pixels in the space of `Uncertainty.points`, with a row for each axis."""
+    from gee_forest.frozen.uncertainty_kernels import place
+
     placed = np.empty((len(rows), stack.shape[1]), np.float32)
-    limit = np.finfo(np.float32).max ** 0.4  # Squares and their sums stay finite.
     for axis, row in enumerate(rows):
-        values = stack[row] == centres[axis] if is_category[axis] else stack[row] - centres[axis]
-        np.clip(values * scales[axis], -limit, limit, out=placed[axis])
+        values = np.ascontiguousarray(stack[row])
+        place(values, bool(is_category[axis]), centres[axis], scales[axis], FARTHEST, placed[axis])
     return placed
 
 
-def _check_curves(knots: np.ndarray, *curves: np.ndarray) -> None:
-    _require(knots.ndim == 1 and knots.size > 0 and (np.diff(knots) > 0).all(), "knots must rise")
-    for curve in curves:
-        _require(curve.shape == knots.shape and curve.min() >= 0, "each knot needs a size")
+def _times_curve(
+    values: np.ndarray, knots: np.ndarray, heights: np.ndarray, factors: np.ndarray
+) -> np.ndarray:
+    from gee_forest.frozen.uncertainty_kernels import times_curve
 
-
-def _require(holds: bool | np.bool_, rule: str) -> None:
-    if not holds:
-        raise InputError(f"The model's uncertainty is unsound: {rule}.")
+    times_curve(values, knots, heights, factors, product := np.empty(len(values)))
+    return product

@@ -21,6 +21,7 @@ MANIFEST = {
     "target": "volume",
     "unit": "m3/ha",
     "minimum": 0.0,
+    "maximum": None,
     "array_width": None,
     "array_columns": [],
     "recipe": {},

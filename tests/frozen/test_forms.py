@@ -20,7 +20,9 @@ from gee_forest.frozen.columns import Columns, Indicators, Scale
 from gee_forest.frozen.combinators import Blend, Chain
 from gee_forest.frozen.kernel import Kernel
 from gee_forest.frozen.model import FrozenModel, load_model
-from gee_forest.frozen.neighbours import Neighbours, nearest_distances
+from gee_forest.frozen.nearest import Nearest
+from gee_forest.frozen.neighbour_means import ROUGH_PIXELS
+from gee_forest.frozen.neighbours import Neighbours
 from gee_forest.frozen.spline import Spline
 from tests.frozen.reference import random_model, random_stack
 
@@ -95,12 +97,42 @@ def test_distances_too_large_for_a_number_still_find_neighbours():
     assert_array_equal(form.predict(np.zeros((1, 1))), [1])
 
 
-def test_nearest_distances():
-    points, stack = normal(size=(700, 3)), random_stack(17_000)
-    stack[1, 5] = np.nan
-    assert_allclose(nearest_distances(stack, points), cdist(stack.T, points).min(axis=1), 1e-12)
-    with pytest.raises(InputError, match="3 features"):
-        nearest_distances(stack[:2], points)
+@given(
+    plots=st.integers(1, 500),
+    width=st.sampled_from([1, 2, 7, 8, 9, 30, 300]),
+    pixels=st.integers(1, 200),
+    has_ties=st.booleans(),
+)
+def test_the_nearest_distance_is_scipys(plots, width, pixels, has_ties):
+    rng = np.random.default_rng(plots)
+    both = rng.normal(size=(plots + pixels, 3)) @ rng.normal(size=(3, width))
+    both = (both + rng.normal(0, 0.3, both.shape)).round(0 if has_ties else 9).astype(np.float32)
+    search = Nearest(both[:plots].astype(float))
+    found = search.distances(both.T)
+    assert not found[:plots].any()
+    assert_allclose(found, cdist(both, both[:plots]).min(axis=1), atol=2e-6 * width**0.5)
+    assert_array_equal(search.distances(both[::-3].T), found[::-3])
+
+
+@given(
+    plots=st.integers(2, 200),
+    k=st.integers(1, 9),
+    metric=st.sampled_from(["euclidean", "manhattan"]),
+    power=st.integers(0, 2),
+    spread=st.sampled_from([0, 1e-9, 1e-7, 1e-5, 1]),
+    shift=st.sampled_from([0, 1e4]),
+    unit=st.sampled_from([1e-30, 1, 1e10, 1e25]),
+)
+def test_the_rough_search_changes_no_result(plots, k, metric, power, spread, shift, unit):
+    rng = np.random.default_rng(plots)
+    points, pixels = (
+        unit * (shift + rng.integers(0, 4, (count, 3)) + spread * rng.normal(size=(count, 3)))
+        for count in (plots, ROUGH_PIXELS)
+    )
+    k = min(k, plots)
+    form = Neighbours(points, rng.normal(size=plots), k, metric, power, rng.random((plots, k)))
+    exact = np.hstack([form.predict(half) for half in np.hsplit(pixels.T, 2)])
+    assert_array_equal(form.predict(pixels.T), exact)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gee_forest.errors import InputError
-from gee_forest.frozen import tree_plan
+from gee_forest.frozen import tree_kernel, tree_plan
 from gee_forest.frozen.trees import Trees
 from tests.frozen.reference import (
     model_of,
@@ -89,7 +89,7 @@ def test_first_calls_may_race():
 def test_any_layout_of_stack_uses_the_same_compiled_kernels():
     model, stack = random_model(), random_stack(500)
     expected = model.predict_pixels(stack)
-    kernels = tree_plan.rank_pixels, tree_plan.add_trees
+    kernels = tree_plan.rank_pixels, tree_kernel._walk
     compiled = [kernel.signatures for kernel in kernels]
     sealed = np.frombuffer(stack.tobytes(), np.float32).reshape(stack.shape)
     strided = stack.repeat(2, axis=1)[:, ::2]
