@@ -18,7 +18,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from benchmark_trees import Landscape, best_time, predict_on_threads
+from benchmark_trees import predict_on_threads
+from harness import Landscape, best_time
 from joblib import Parallel, cpu_count, delayed
 from sklearn import datasets
 from sklearn.calibration import CalibratedClassifierCV

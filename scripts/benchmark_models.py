@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from benchmark_trees import Landscape, best_time, show
+from harness import Landscape, best_time, show
 from scipy.spatial import cKDTree
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.kernel_approximation import Nystroem

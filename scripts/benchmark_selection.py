@@ -10,6 +10,7 @@ import time
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed, parallel_config
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import LinearRegression, RidgeCV
 from sklearn.metrics import r2_score
@@ -28,6 +29,7 @@ PEERS = {
     "ridge": [("scale", StandardScaler()), ("model", RidgeCV(np.logspace(-3, 4, 29)))],
     "knn": [("scale", StandardScaler()), ("model", KNeighborsRegressor(5, weights="distance"))],
 }
+FOREST = RandomForestRegressor(300, max_features=1 / 3, min_samples_split=5, random_state=0)
 
 
 def synthetic_plots(plots, features):
@@ -40,7 +42,7 @@ def synthetic_plots(plots, features):
 
 
 def plain_loop(name, features):
-    steps = PEERS.get(name) or [("model", MODELS[name].build(0))]
+    steps = PEERS.get(name) or [("model", FOREST if name == "rf" else MODELS[name].build(0))]
     pipeline = Pipeline([("top", SelectKBest(f_regression)), *steps])
     return GridSearchCV(pipeline, {"top__k": range(2, features + 1)}, cv=FOLDS)
 

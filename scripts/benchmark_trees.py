@@ -3,14 +3,10 @@
     python scripts/benchmark_trees.py                     # every row, at full size
     python scripts/benchmark_trees.py forest --plots 100 --side 500 --threads 1 --cpu-time
 
-The geotiff row needs `pip install sklearn-raster rioxarray "dask[array]"`.
+The geotiff row needs the extra `benchmarks`.
 """
 
 import argparse
-import subprocess
-import sys
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +15,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import rasterio
+from harness import Landscape, best_time, measure, show
 from joblib import cpu_count
-from scipy.ndimage import gaussian_filter
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from xgboost import XGBRegressor
 
@@ -28,63 +24,6 @@ from gee_forest.models.freeze import freeze
 
 TREES = 300
 CHUNKS = {"band": -1, "y": 512, "x": 512}
-PATCH_SIZES = (3, 6, 12, 24)  # Pixels over which each hidden property of the land varies.
-BAND_NOISE = 0.5
-
-
-class Landscape:
-    """Bands that mix a few smooth fields with noise of their own, and a target to learn."""
-
-    def __init__(self, side: int, bands: int) -> None:
-        self.rng, self.side = np.random.default_rng(0), side
-        self.names = [f"band{number}" for number in range(bands)]
-        hidden = np.stack([self._field(size) for size in PATCH_SIZES])
-        self.stack = self.rng.standard_normal((bands, len(hidden)), np.float32) @ hidden
-        for band in self.stack:
-            band += BAND_NOISE * self._field(1.5)
-        self.target = 100 + 30 * hidden[0] + 20 * np.sin(2 * hidden[1]) + 10 * hidden[2] * hidden[3]
-
-    def table(self, pixels: Any = slice(None)) -> pd.DataFrame:
-        return pd.DataFrame(self.stack[:, pixels].T, columns=self.names)
-
-    def plots(self, count: int) -> tuple[pd.DataFrame, np.ndarray]:
-        rng = np.random.default_rng(count)
-        pixels = rng.choice(len(self.target), count, replace=False)
-        return self.table(pixels), self.target[pixels] + rng.normal(0, 15, count)
-
-    def write(self, path: Path) -> None:
-        grid = {"crs": "EPSG:32650", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 3e6)}
-        shape = {"width": self.side, "height": self.side, "count": len(self.names)}
-        with rasterio.open(path, "w", dtype="float32", tiled=True, **grid, **shape) as raster:
-            raster.write(self.stack.reshape(-1, self.side, self.side))
-            raster.descriptions = self.names
-
-    def _field(self, patch_size: float) -> np.ndarray:
-        field = gaussian_filter(self.rng.standard_normal((self.side,) * 2, np.float32), patch_size)
-        return (field / field.std()).ravel()
-
-
-def best_time(work: Callable[[], Any], options: argparse.Namespace) -> tuple[float, Any]:
-    clock = time.process_time if options.cpu_time else time.perf_counter
-    seconds = []
-    for _ in range(options.repeats):
-        start = clock()
-        result = work()
-        seconds.append(clock() - start)
-    return min(seconds), result
-
-
-def show(job: str, peer: str, theirs: tuple[float, Any], ours: tuple[float, Any]) -> None:
-    (their_seconds, expected), (our_seconds, found) = theirs, ours
-    # XGBoost adds its leaves in float32, and maps are stored in float32.
-    difference = np.abs(found - expected).max()
-    if not difference <= 1e-5 * np.abs(expected).max():
-        sys.exit(f"{job}: the results differ from those of {peer} by up to {difference}.")
-    print(
-        f"| {job} | {len(found):,} | {peer} | {their_seconds:.2f} | {our_seconds:.2f} "
-        f"| {their_seconds / our_seconds:.1f}× | {difference:.0e} |",
-        flush=True,
-    )
 
 
 def compare(job: str, estimator: Any, land: Landscape, options: argparse.Namespace) -> None:
@@ -160,13 +99,8 @@ def map_with_peer(peer: Any, folder: Path) -> None:
 
 def map_with_command(folder: Path) -> None:
     (folder / "out.tif").unlink(missing_ok=True)
-    command = ["predict", "model.gfm", "features.tif", "-o", "out.tif"]
-    subprocess.run(
-        [sys.executable, "-m", "gee_forest", *command],
-        cwd=folder,
-        check=True,
-        stdout=subprocess.DEVNULL,
-    )
+    files = folder / "model.gfm", folder / "features.tif"
+    measure("-m", "gee_forest", "predict", *files, "-o", folder / "out.tif")
 
 
 def read_pixels(path: Path) -> np.ndarray:

@@ -1,0 +1,77 @@
+"""Whole studies through the command, from plot file to report, beside `plain_study.py`.
+
+Usage: python scripts/benchmark_studies.py [SIZE ...]
+
+The script and the column `rf` fit the same forest. The default model does more, and errs less.
+"""
+
+import argparse
+import json
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+from harness import FOREST, STUDY, Measured, measure, write_inputs
+
+USUAL = {"side": 2000, "bands": 12, "plots": 300, "units": 200}
+SIZES = {
+    "small": USUAL | {"side": 500, "plots": 100, "units": 20},
+    "usual": USUAL,
+    "plots": USUAL | {"plots": 3000},
+    "features": USUAL | {"bands": 120},
+    "pixels": USUAL | {"side": 6325, "units": 2000},
+}
+
+
+def run_study(folder: Path, model: str) -> tuple[Measured, float, pd.Series]:
+    """The run, its held-out RMSE, and its estimate of the whole."""
+    shutil.rmtree(results := folder / "results", ignore_errors=True)
+    (folder / "study.toml").write_text(STUDY + model)
+    run = measure("-m", "gee_forest", "run", folder)
+    rmse = json.loads((results / "validation.json").read_text())["rmse"]
+    return run, rmse, pd.read_csv(results / "estimates.csv").iloc[0]
+
+
+def compare(folder: Path, size: dict[str, int], seed: int) -> str:
+    write_inputs(folder, **size, seed=seed)
+    plain = measure(Path(__file__).with_name("plain_study.py"), folder)
+    expected = json.loads(plain.output)
+    forest, forest_rmse, whole = run_study(folder, FOREST)
+    if abs(whole["mean"] - expected["mean"]) > whole["mean_se"]:
+        sys.exit(f"The means differ: {whole['mean']} and the script's {expected['mean']}.")
+    default, default_rmse, _ = run_study(folder, "")
+    cells = [
+        f"{size['plots']:,} × {size['bands']} × {size['side'] ** 2 / 1e6:.3g}",
+        f"{plain} ({expected['uncertainty_seconds']:.1f} s)",
+        forest,
+        f"{plain.seconds / forest.seconds:.1f}",
+        default,
+        f"{plain.seconds / default.seconds:.1f}",
+        f"{expected['rmse']:.1f} / {forest_rmse:.1f} / {default_rmse:.1f}",
+    ]
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sizes", nargs="*", default=list(SIZES), help=f"of {', '.join(SIZES)}")
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    print(
+        "| Plots × features × million pixels | Script (of which uncertainty) | `rf` | Ratio "
+        "| Default | Ratio | RMSE |\n|---|--:|--:|--:|--:|--:|--:|"
+    )
+    with tempfile.TemporaryDirectory() as name:
+        # Compile, or fill the disk's cache.
+        write_inputs(Path(name), **SIZES["small"])
+        for model in (FOREST, ""):
+            run_study(Path(name), model)
+    for size in options.sizes:
+        with tempfile.TemporaryDirectory() as name:
+            print(compare(Path(name), SIZES[size], options.seed), flush=True)
+
+
+if __name__ == "__main__":
+    main()
