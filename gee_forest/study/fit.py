@@ -14,6 +14,8 @@ from gee_forest.mapping.units import magnitudes
 from gee_forest.plots.output import write_csv
 from gee_forest.plots.status import OK
 from gee_forest.study.class_notes import class_facts, require_class_target
+from gee_forest.study.estimate.measure import ceiling
+from gee_forest.study.groups import plot_links
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.map_area import area_points
 from gee_forest.study.results import Outcome
@@ -78,7 +80,7 @@ def _train(
         if one.get("block"):
             blocks.setdefault(one["block"], []).append(one["name"])
     needs_area = matches_distances(settings.validation.method, settings.design.kind)
-    links = [one.to_numpy()[used] for one in (plots.ids, plots.cluster) if one is not None]
+    links = plot_links(inputs, used)
     if pixels is not None:
         plot = (np.cumsum(used) - 1)[pixels.index.get_level_values(0)]
         links.append(_overlaps(plot, pixels.index.droplevel(0).to_frame().to_numpy()))
@@ -97,6 +99,7 @@ def _train(
         categories={one["name"]: one["categories"] for one in described if one.get("categories")},
         blocks=list(blocks.values()),
         design=settings.design.kind,
+        maximum=None if sampled["has_classes"] else ceiling(settings.plots.unit, plots.target),
         groups=shared_groups(*links),
         strata=None if plots.stratum is None else plots.stratum[used],
         weights=None if plots.weight is None else plots.weight[used],

@@ -22,6 +22,10 @@ from gee_forest.validation.outliers import find_outliers
 OUTLIER_FOLDS = 5
 
 
+class UnfittableError(InputError):
+    """The plots do not suit one candidate of a comparison, whose label starts the message."""
+
+
 @dataclass(frozen=True)
 class Candidate:
     model: str
@@ -42,13 +46,14 @@ class Candidate:
         try:
             yield
         except (ValueError, TypeError) as error:
-            if not self.settings and not (by_name and isinstance(error, InputError)):
+            if not (self.settings or by_name):
                 raise
             # XGBoost puts a time and a source file before its message, and a stack trace after it.
             reason = re.sub(r"^\[[\d:]+\] \S+ ", "", str(error).strip().partition("\n")[0])
             if given := ", ".join(f"{name} = {value!r}" for name, value in self.settings.items()):
                 reason = f"[model] parameters ({given}) cannot be used: {reason}"
-            raise InputError(f"{self.label}: {reason}" if by_name else reason) from error
+            kind = InputError if given else UnfittableError
+            raise kind(f"{self.label}: {reason}" if by_name else reason) from error
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Choosing the candidate to map, and validating the procedure that chose it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,10 +11,12 @@ from sklearn.pipeline import Pipeline
 
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.uncertainty import Uncertainty
-from gee_forest.validation.candidates import Candidate
+from gee_forest.validation.candidates import Candidate, UnfittableError
 from gee_forest.validation.comparison import comparison_table, nested_picks
 from gee_forest.validation.held_out import Trial, Validated
 from gee_forest.validation.scores import Scorer
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,17 @@ class Conclusion(NamedTuple):
 
 
 def choose(trial: Trial, scorer: Scorer, candidates: list[Candidate]) -> Choice:
-    return _compare(trial, scorer, candidates) if len(candidates) > 1 else _only(trial, *candidates)
+    """A comparison goes on without the candidates that the plots cannot fit, while any is left."""
+    if not trial.is_comparison:
+        return _only(trial, *candidates)
+    try:
+        return _compare(trial, scorer, candidates)
+    except UnfittableError as error:
+        others = [one for one in candidates if not str(error).startswith(f"{one.label}: ")]
+        if not 0 < len(others) < len(candidates):
+            raise
+        logger.warning("Left out of the comparison: %s", error)
+        return choose(trial, scorer, others)
 
 
 def _only(trial: Trial, candidate: Candidate) -> Choice:

@@ -59,6 +59,7 @@ class Trial:
     seed: int
     plot: np.ndarray
     classes: Mapping[str, int] = field(default_factory=dict)
+    maximum: float | None = None
 
     @property
     def target(self) -> np.ndarray:
@@ -96,7 +97,8 @@ class Trial:
         if self.classes:
             # A fold that lacks a class must not number the others anew.
             return replace(model, classes={label: self.classes[label] for label in model.classes})
-        return replace(model, minimum=0.0 if self.observed.min() >= 0 else None)
+        minimum = 0.0 if self.observed.min() >= 0 else None
+        return replace(model, minimum=minimum, maximum=self.maximum)
 
     def stack(self, model: FrozenModel) -> np.ndarray:
         return stack_by_name(self.features, model.features, {})  # They hold codes already.

@@ -69,6 +69,7 @@ def train(
     by: Mapping[str, ArrayLike] | None = None,
     places: "GeoSeries | None" = None,
     area: "GeoSeries | None" = None,
+    maximum: float | None = None,
     seed: int = 0,
     **validation: Any,
 ) -> Training:
@@ -78,7 +79,8 @@ def train(
     inside each fold. Plots that overlap, or have the same label in `groups`, always share a fold.
     `weights` weight the scores, not the fit. `categories` gives the codes that a categorical
     feature holds, and `blocks` lists features that are selected together. `places` are the plots'
-    geometries and `area` regular points of the map. Other keywords are the fields of `Options`.
+    geometries and `area` regular points of the map. No prediction exceeds `maximum`. Other
+    keywords are the fields of `Options`.
 
     Classes may form a `hierarchy`, which lists each group's members. `pixels` holds the features
     of the pixels that stand for plots of classes, indexed by the plot's position in `target`.
@@ -110,9 +112,8 @@ def train(
         split = replace(split, fold=split.fold[plot], group=split.group[plot])
         drop = options.outlier_sd if options.drop_outliers else None
         data = observed[plot], weight
-        trial = Trial(
-            rows, *data, split, categories, drop, len(candidates) > 1, seed, plot, classes.values
-        )
+        how = split, categories, drop, len(candidates) > 1, seed
+        trial = Trial(rows, *data, *how, plot, classes.values, maximum)
         scored = *data, split.group, stratum, split.fold > 0, seed
         scorer = ClassScorer(classes.values, plot, *scored) if classes.values else Scorer(*scored)
         choice = choose(trial, scorer, candidates)

@@ -55,7 +55,7 @@ def fit_uncertainty(
         shape, reach = fit_intervals(predicted, error, values, weight, group, trial.seed)
 
     limits = np.full((2, len(rows)), np.nan)
-    limits[:, rows] = np.clip(predicted + reach * [[-1], [1]], model.minimum, np.inf)
+    limits[:, rows] = np.clip(predicted + reach * [[-1], [1]], *model.limits)
     lower, upper = limits[:, rows]
     covered, width = (lower <= observed) & (observed <= upper), upper - lower
     summary = {

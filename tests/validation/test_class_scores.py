@@ -72,3 +72,12 @@ def test_a_node_is_scored_on_the_plots_that_belong_there_and_reached_it():
     node, reached = scorer_of(observed).regrouped({"oak": ["oak"], "pine": ["pine"]}, predicted)
     assert node.confusion(reached)["counts"] == [[1, 1], [0, 2]]
     assert node.scores(reached)["overall_accuracy"] == 0.75
+
+
+def test_a_class_that_is_never_predicted_keeps_its_row_and_column_of_the_matrix():
+    observed = np.resize(VALUES, 30)
+    predicted, scorer = np.where(observed == 7, 12, observed), scorer_of(observed)
+    expected = metrics.confusion_matrix(observed, predicted, labels=VALUES)
+    assert scorer.confusion(predicted)["counts"] == expected.tolist()
+    oak = scorer.per_class(predicted)[1]
+    assert (oak["label"], oak["producers_accuracy"], oak["users_accuracy"]) == ("oak", 0, None)

@@ -5,6 +5,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
+from gee_forest.ensembles.recipes import build_pipeline
 from gee_forest.errors import InputError
 from gee_forest.validation.training import train
 
@@ -99,3 +100,17 @@ def test_selecting_first_finds_skill_in_noise_and_the_headline_does_not():
 def test_unusable_comparisons_are_explained(settings, message):
     with pytest.raises(InputError, match=message):
         train(*noise(0), **LINEAR | settings)
+
+
+def test_a_candidate_that_cannot_be_fitted_is_left_out_and_named(monkeypatch, caplog):
+    def refuse(*_, **__):
+        raise np.linalg.LinAlgError("singular")
+
+    alone = train(*noise(0), **LINEAR)
+    monkeypatch.setattr(type(build_pipeline("knn", "none", {}, 0)["model"]), "fit", refuse)
+    result = train(*noise(0), **LINEAR | {"model": ["knn", "mlr"]})
+    assert [row["model"] for row in result.summary["comparison"]] == ["mlr"]
+    assert result.summary["rmse"] == pytest.approx(alone.summary["rmse"])
+    assert "Left out of the comparison: knn / none: singular" in caplog.text
+    with pytest.raises(InputError, match="singular"):
+        train(*noise(0), model="knn", selection=["none", "correlation"])

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist, pdist
 
 import gee_forest as gf
+from gee_forest.validation.applicability import fit_applicability
 from gee_forest.validation.intervals import fit_intervals
 from gee_forest.validation.training import train
 
@@ -128,3 +129,13 @@ def test_a_saved_model_keeps_its_uncertainty_and_its_rules(fitted, tmp_path):
 def test_an_unsound_uncertainty_is_refused(fitted, change):
     with pytest.raises(gf.InputError, match="unsound"):
         replace(fitted[1].model.uncertainty, **change)
+
+
+def test_the_threshold_of_applicability_is_never_above_every_plots_dissimilarity():
+    # Nearest neighbours are 1 or 3 away, so the quartiles' whisker would reach to 6.
+    places = np.cumsum([10.0, 1, 10, 3] * 5)
+    found, unlike = fit_applicability(
+        places[None].astype("float32"), [], np.ones(1), np.arange(20) + 1
+    )
+    low, high = np.quantile(unlike, [0.25, 0.75])
+    assert high + 1.5 * (high - low) > unlike.max() == found["threshold"]

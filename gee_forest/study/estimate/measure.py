@@ -1,8 +1,10 @@
-"""Whether the target's unit is an amount per area, and so has a total."""
+"""What the target's unit implies: an amount per area has a total, and a share a ceiling."""
 
 import re
 import unicodedata
 from typing import NamedTuple
+
+import pandas as pd
 
 ACRE_HA = 0.40468564224
 MU_HA = 1 / 15
@@ -17,9 +19,13 @@ AREAS = {
     **dict.fromkeys(("squaremetre", "squaremeter", "平方米"), SQUARES["m"]),
     **dict.fromkeys(("squarekilometre", "squarekilometer", "平方公里", "平方千米"), SQUARES["km"]),
 }
+SHARES = {
+    **dict.fromkeys(("%", "percent", "per cent", "percentage", "pct", "百分比"), 100.0),
+    **dict.fromkeys(("fraction", "share", "proportion", "0-1"), 1.0),
+}
 # Sizes, ages and shares, of which nobody expects a total.
-NO_AMOUNTS = {"m", "cm", "dm", "mm", "ft", "in", "%", "percent", "1", "-", "米", "厘米", "年"}
-NO_AMOUNTS |= {"a", "yr", "year", "years", "fraction", "share", "unitless", "dimensionless"}
+NO_AMOUNTS = {"m", "cm", "dm", "mm", "ft", "in", "1", "-", "米", "厘米", "年", *SHARES}
+NO_AMOUNTS |= {"a", "yr", "year", "years", "unitless", "dimensionless"}
 NO_AMOUNTS |= {"metre", "metres", "meter", "meters", "feet", "lai"}
 
 _AREA = "|".join(" ?".join(name) for name in sorted(AREAS, key=len, reverse=True))
@@ -58,7 +64,17 @@ def per_hectare(unit: str | None) -> PerArea | None:
 
 def is_understood(unit: str | None) -> bool:
     """Whether the unit is known either to have a total or to have none."""
-    return unit is not None and (_split(unit) is not None or unit.strip().lower() in NO_AMOUNTS)
+    return unit is not None and (_split(unit) is not None or _name(unit) in NO_AMOUNTS)
+
+
+def ceiling(unit: str | None, observed: pd.Series) -> float | None:
+    """The most that a share can be. A plot above it shows that there is none, as for growth."""
+    most = SHARES.get(_name(unit or ""))
+    return most if most and observed.max() <= most else None
+
+
+def _name(unit: str) -> str:
+    return _plain(unit).strip().lower()
 
 
 def _split(unit: str) -> tuple[str, float] | None:
