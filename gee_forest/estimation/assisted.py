@@ -7,20 +7,36 @@ from gee_forest.estimation.mapped import Mapped
 from gee_forest.estimation.survey import WHOLE, Sample
 
 
-def assisted_means(mapped: Mapped, sample: Sample, layout: Layout) -> Estimate:
-    """NaN for a unit without plots, and no variance for one with a single plot or cluster."""
+def assisted_means(mapped: Mapped, sample: Sample, layout: Layout) -> tuple[Estimate, np.ndarray]:
+    """The estimates and their skewness. A unit with under two plots or clusters has no variance."""
     pairs = Pairs.of(sample.members)
     predicted = sample.predicted[pairs.plot]
     lacks_features = np.isnan(predicted)
     # Unmapped land counts with the unit's mean, so that is the prediction for its plots too.
     predicted = np.where(lacks_features, mapped.mean[pairs.unit], predicted)
-    residual = design_mean(pairs, sample.observed[pairs.plot] - predicted, layout)
+    residuals = sample.observed[pairs.plot] - predicted
+    residual = design_mean(pairs, residuals, layout)
     variance, df = residual.variance, residual.df
     if mapped.clusters is not None:
         variance = _with_first_phase(variance, mapped, sample, layout)
     unseen = _unseen_share(mapped.unmapped, pairs, lacks_features, layout)
     variance, blended = combined((variance, df), (mapped.gap_variance(unseen), np.inf))
-    return Estimate(mapped.mean + residual.mean, variance, np.where(variance > 0, blended, df))
+    estimate = Estimate(mapped.mean + residual.mean, variance, np.where(variance > 0, blended, df))
+    cubes = _third_moment(pairs, residuals - residual.mean[pairs.unit], layout)
+    return estimate, ratio(cubes, variance**1.5, 0).clip(-1, 1)
+
+
+def _third_moment(pairs: Pairs, deviation: np.ndarray, layout: Layout) -> np.ndarray:
+    """Of each unit's weighted mean, from its clusters' scores about their stratum's mean."""
+    weight, clusters = layout.weight[pairs.plot], len(layout.stratum)
+    keys, of_pair = np.unique(
+        pairs.unit * clusters + layout.cluster[pairs.plot], return_inverse=True
+    )
+    score = np.bincount(of_pair, deviation * ratio(weight, pairs.sum(weight)[pairs.unit], 0))
+    unit, cluster = np.divmod(keys, clusters)
+    cell = np.unique(layout.stratum[cluster] * pairs.units + unit, return_inverse=True)[1]
+    centred = score - (np.bincount(cell, score) / np.bincount(cell))[cell]
+    return np.bincount(unit, centred**3, pairs.units)
 
 
 def _with_first_phase(

@@ -6,9 +6,9 @@ noise alone decides whether there is a change. The model's error enters the size
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.special import stdtrit
 
-from gee_forest.estimation.change_noise import Noise, Values, spread
+from gee_forest.estimation.change_noise import BULK, Noise, Values, spread
 from gee_forest.estimation.design import LEVEL
 
 # Units are compared among themselves in up to so many classes of size, each of at least so many.
@@ -38,8 +38,9 @@ def estimate_change(
     shift = np.where(change == 0, 0, noise.shift(level))
     relative = change - shift
     relative_se = noise.sd(pixels, level)
-    relative_se = relative_se * _inflation(-noise.direction * relative / relative_se, pixels)
-    t = stats.t.ppf((1 + LEVEL) / 2, noise.df(pixels))
+    scores, is_faint = -noise.direction * relative / relative_se, np.abs(relative) < noise.faint
+    relative_se = relative_se * _inflation(scores, is_faint & (change != 0), pixels)
+    t = stdtrit(noise.df(pixels), (1 + LEVEL) / 2)
     # Two maps cannot tell a shift of the imagery from growth everywhere, so all of it is error.
     noise_se = np.hypot(relative_se, shift)
     size, detectable = np.abs(change), t * noise_se
@@ -79,18 +80,19 @@ def response_of(observed: Values, predicted: Values) -> float:
     return float(covariance[0, 1] / covariance[0, 0]) if covariance[0, 0] > 0 else 1.0
 
 
-def _inflation(scores: Values, pixels: Values) -> Values:
+def _inflation(scores: Values, is_faint: np.ndarray, pixels: Values) -> Values:
     """Noise that follows the units' own borders, as a stand's leaf-out does, shows less in blocks.
 
-    The units themselves reveal it, by their `scores` on the side away from real change.
+    The units themselves reveal it, by their `scores` on the side away from real change, and
+    on both sides where many differ faintly, as when one forest type looks different.
     """
     factors = np.ones(len(scores))
     known = np.flatnonzero(np.isfinite(scores))
     if classes := min(SIZE_CLASSES, len(known) // FEWEST_UNITS):
         for members in np.array_split(known[np.argsort(pixels[known], kind="stable")], classes):
-            quiet = scores[members][scores[members] > 0]
-            if len(quiet) >= FEWEST_UNITS / 3:
-                factors[members] = max(1, spread(quiet, QUIET_BULK))
+            for is_quiet, bulk in ((scores > 0, QUIET_BULK), (is_faint, BULK)):
+                if len(quiet := scores[members][is_quiet[members]]) >= FEWEST_UNITS / 3:
+                    factors[members] = np.maximum(factors[members], spread(quiet, bulk))
     return factors
 
 

@@ -22,7 +22,7 @@ FEWEST_BLOCKS = 12
 PATCH_SD, PATCH_SHARE = 3.5, 0.2
 PATCH_SIDES = (3, 9, 27)
 LEVELS = 5
-HEAVIEST_TAIL = 1.5
+BULK, HEAVIEST_TAIL = 0.9, 1.5
 # A larger map is represented by windows of this side, which together have about so many pixels.
 WINDOW, MOST_PIXELS = 64, 4_000_000
 
@@ -49,6 +49,8 @@ class Noise:
     factors: Values
     # The sign of the larger real changes: -1 where harvests dominate.
     direction: int
+    # A change below this size may be the imagery's.
+    faint: float
 
     def shift(self, level: Values) -> Values:
         return self.offset + self.gain * level
@@ -91,10 +93,10 @@ def image_noise(before: Values, after: Values, thinned: int = 1) -> Noise | None
     levels, factors = _by_level(small.level, small.difference - offset - gain * small.level)
     # Rounding alone must not pass for change between maps without noise.
     sds = np.maximum(sds, max(1e-5 * typical, float(np.finfo(np.float32).tiny)))
-    return Noise(offset, gain, sizes, sds, dfs, levels, factors, direction)
+    return Noise(offset, gain, sizes, sds, dfs, levels, factors, direction, PATCH_SHARE * typical)
 
 
-def spread(values: Values, bulk: float = 0.9) -> float:
+def spread(values: Values, bulk: float = BULK) -> float:
     """The standard deviation of a normal distribution that covers the middle and the tails.
 
     What lies beyond the share `bulk` may be real change, so it has a limited say.

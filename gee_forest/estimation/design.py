@@ -33,6 +33,17 @@ class Estimate(NamedTuple):
         """Half the width of the t interval."""
         return stdtrit(self.df, (1 + LEVEL) / 2) * np.sqrt(self.variance)
 
+    def limits(self, skew: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The t interval, with the side of a long tail stretched by Cornish and Fisher's term.
+
+        The other side is not drawn in, as a sample often shows a skew that the land lacks.
+        """
+        # With fewer degrees of freedom the term outgrows the interval that it corrects.
+        t = stdtrit(np.maximum(self.df, FEWEST_DF), (1 + LEVEL) / 2)
+        stretch = skew * (2 * t**2 + 1) / 6 * np.sqrt(self.variance)
+        lower, upper = self.mean - self.margin(), self.mean + self.margin()
+        return lower + np.minimum(stretch, 0), upper + np.maximum(stretch, 0)
+
 
 class Pairs(NamedTuple):
     """Each time that a plot lies in a unit."""

@@ -53,7 +53,7 @@ def estimate_means(
     mapped, clusters = read_map(units, sample, points), layout.clusters_in(pairs)
     enough = max(2, min(min_plots, len(layout.stratum)))
     by_design = is_probability and not model_based and clusters[WHOLE] >= enough
-    estimate = assisted_means(mapped, sample, layout)
+    estimate, skew = assisted_means(mapped, sample, layout)
     # Plots that all have one residual, as on bare land, would claim an exact mean for their unit.
     is_exact = estimate.variance <= ROUNDING * sample.observed.var()
     is_assisted = by_design & (clusters >= min_plots) & ~is_exact
@@ -76,7 +76,7 @@ def estimate_means(
     field = design_mean(pairs, sample.observed[pairs.plot], layout)
     columns = {
         "plots": pairs.sum(),
-        **_with_limits(estimate, units.area_ha, never_negative=sample.observed.min() >= 0),
+        **_with_limits(estimate, np.where(is_assisted, skew, 0), units.area_ha, sample),
         "df": np.where(has_land, estimate.df, np.nan),
         "method": method,
         "map_mean": mapped.known_mean,
@@ -116,16 +116,12 @@ def _modelled_name(by_design: bool, is_probability: bool, is_spatial: bool) -> s
 
 
 def _with_limits(
-    estimate: Estimate, area_ha: np.ndarray, *, never_negative: bool
+    estimate: Estimate, skew: np.ndarray, area_ha: np.ndarray, sample: Sample
 ) -> dict[str, np.ndarray]:
-    least, margin = 0 if never_negative else -np.inf, estimate.margin()
-    mean = np.maximum(estimate.mean, least)
-    values = {
-        "": mean,
-        "_se": np.sqrt(estimate.variance),
-        "_lower": np.maximum(mean - margin, least),
-        "_upper": mean + margin,
-    }
+    bounds = 0 if sample.observed.min() >= 0 else -np.inf, sample.maximum
+    mean = estimate.mean.clip(*bounds)
+    lower, upper = np.clip(estimate._replace(mean=mean).limits(skew), *bounds)
+    values = {"": mean, "_se": np.sqrt(estimate.variance), "_lower": lower, "_upper": upper}
     means = {f"mean{end}": np.where(area_ha == 0, np.nan, one) for end, one in values.items()}
     totals = {
         f"total{end}": np.where(area_ha == 0, 0, one * area_ha) for end, one in values.items()

@@ -75,12 +75,25 @@ class ErrorModel:
         # A plot differs from its unit's mean by whatever variance the unit does not share.
         # Even a plot as large as its unit is measured and placed with some error.
         noise = np.maximum(spread - variance, variance / 3)
-        trust = ratio(self._counts * variance, self._counts * variance + noise, 0)
+        worth = self._worth()
+        trust = ratio(worth * variance, worth * variance + noise, 0)
         correction = trust * self._plot_means(self._residuals) + (1 - trust) * self._level.mean
         part = (1 - trust) * variance, df
         return self._conclude(
             self.mapped.mean + correction + self._gap_shift, part, (1 - trust) ** 2
         )
+
+    def _worth(self) -> np.ndarray:
+        """How many plots of equal weight would tell as much of each unit as its own do.
+
+        Light plots count in full only where they are dense enough to stand for the unit's land.
+        """
+        pairs, area_ha = self._pairs, self.units.area_ha
+        weight, plots = self.layout.weight[pairs.plot], pairs.sum()
+        sums, squares = pairs.sum(weight), pairs.sum(weight**2)
+        own = ratio(squares, sums, 0)  # The weight of the plot that stands for a typical hectare.
+        due = ratio(sums[WHOLE] * area_ha / area_ha[WHOLE], plots, 0)
+        return ratio(sums * self._counts, plots * np.maximum(own, np.minimum(due, own[WHOLE])), 0)
 
     def _eblup(self) -> Modelled:
         predicted, n = self.sample.predicted, self._counts

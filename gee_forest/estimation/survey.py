@@ -51,6 +51,7 @@ class Sample:
     design: Design = Design()
     positions: np.ndarray | None = None
     plot_ha: float = 0.0  # The size of a plot, if known.
+    maximum: float = np.inf  # The ceiling of a share.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
 from rasterio.windows import Window
-from scipy.sparse import csr_array
 
-from gee_forest.cog import BLOCK
 from gee_forest.estimation.survey import WHOLE
-from gee_forest.estimation.zonal_places import Candidates, candidates, dither, spread_places
+from gee_forest.estimation.zonal_cover import cover
 from gee_forest.estimation.zonal_zones import Reader, Zones
 from gee_forest.grid import Tile
 from gee_forest.tiles import run_parallel
@@ -32,6 +29,7 @@ class Sums:
     class_ha: Floats  # For each of `classes`, the area where the first layer has that value.
     places: Floats  # The row and column of evenly spread pixel centres, padded with NaN.
     overlap_ha: float  # How much land the units count more than once, to within a pixel.
+    at_pixels: Floats  # The first layer at the pixels asked for. Off the whole, it may be NaN.
 
     @property
     def means(self) -> Floats:
@@ -39,23 +37,63 @@ class Sums:
 
 
 def zonal_sums(
-    zones: Zones, read: Reader, *, classes: Sequence[float] = (), places: int = 0
+    zones: Zones,
+    read: Reader,
+    *,
+    classes: Sequence[float] = (),
+    places: int = 0,
+    at: tuple[NDArray, NDArray] = (np.empty(0), np.empty(0)),
 ) -> Sums:
-    """`read` gives an array (layers, rows, columns) for any tile, with NaN for no value."""
-    layers = len(read(Tile(0, 0, 1, 1)))
-    sums, found = np.zeros((zones.count, 2 + 2 * layers + len(classes))), []
-    work = partial(_sum_tile, zones, read, classes, places)
-    overlap_ha = 0.0
-    for batches, twice_ha in run_parallel(work, zones.tiles, "Summing the units"):
-        overlap_ha += twice_ha
-        for owners, rows, chosen in batches:
-            np.add.at(sums, owners, rows)
-            found.append(chosen)
-    area, squares = sums[:, 0], sums[:, 1]
+    """`read` gives a new array (layers, rows, columns) for any tile, with NaN for no value.
+
+    `at` has fractional rows and columns, which are read in passing.
+    """
+    at_pixels = np.full(len(at[0]), np.nan)
+
+    def sum_tile(tile: Tile) -> tuple[NDArray[np.intp], Floats, Floats, float]:
+        patch = zones.patch(tile)
+        values = patch.values(read)
+        rows, cols = np.floor(at[0]) - tile.row, np.floor(at[1]) - tile.col
+        here = (rows >= 0) & (rows < tile.height) & (cols >= 0) & (cols < tile.width)
+        at_pixels[here] = values[0, rows[here].astype(int), cols[here].astype(int)]
+        whole, units = (
+            cover(pieces, tile, patch.pixel_ha, values, np.array(classes, float), places)
+            for pieces in (patch.whole, patch.pieces)
+        )
+        excess = np.subtract(units.pixels, patch.pixel_ha, out=units.pixels)
+        return (
+            np.r_[np.full(len(patch.whole), WHOLE), patch.zones],
+            np.concatenate([whole.sums, units.sums]),
+            np.concatenate([whole.places, units.places]),
+            excess.sum(where=excess > 0),
+        )
+
+    owners, rows, ranked, twice_ha = zip(
+        *run_parallel(sum_tile, zones.tiles, "Summing the units"), strict=True
+    )
+    zone, sums = np.concatenate(owners), np.zeros((zones.count, rows[0].shape[1]))
+    np.add.at(sums, zone, np.concatenate(rows))
+    area, squares, layers = sums[:, 0], sums[:, 1], (sums.shape[1] - 2 - len(classes)) // 2
     known, totals, class_ha = np.split(sums[:, 2:], [layers, 2 * layers], axis=1)
     pixels = area**2 / np.where(squares > 0, squares, 1)
-    spread = spread_places(found, zones.count, places)
-    return Sums(area, pixels, known, totals, class_ha, spread, overlap_ha)
+    spread = _first_places(zone, np.concatenate(ranked), zones.count)
+    return Sums(area, pixels, known, totals, class_ha, spread, sum(twice_ha), at_pixels)
+
+
+def _first_places(zone: NDArray[np.intp], ranked: Floats, zones: int) -> Floats:
+    """From the first pixels of each piece, the centres of each zone's, padded with NaN."""
+    count = ranked.shape[1]
+    table = np.column_stack([zone.repeat(count), ranked.reshape(-1, 3)])
+    table = table[np.isfinite(table[:, 1])]
+    # Two pieces of a zone may share a pixel.
+    table = table[np.lexsort(table.T[[1, 3, 2, 0]])]
+    table = table[np.diff(table[:, [0, 2, 3]], axis=0, prepend=np.nan).any(axis=1)]
+    table = table[np.lexsort(table.T[[1, 0]])]
+    owners = table[:, 0].astype(np.intp)
+    slots = np.arange(len(table)) - np.searchsorted(owners, owners)
+    places, kept = np.full((zones, count, 2), np.nan), slots < count
+    places[owners[kept], slots[kept]] = table[kept, 2:] + 0.5
+    return places
 
 
 def read_bands(path: Path, tile: Tile, names: Sequence[str] = ()) -> NDArray[np.float32]:
@@ -65,51 +103,7 @@ def read_bands(path: Path, tile: Tile, names: Sequence[str] = ()) -> NDArray[np.
         values = np.full((len(bands), *tile.shape), np.nan, np.float32)
         if part := tile.overlap(Tile(0, 0, *dataset.shape)):
             window = Window(part.col, part.row, part.width, part.height)
-            values[:, *part.within(tile)] = dataset.read(bands, window=window)
-            if dataset.nodata is not None:
+            dataset.read(bands, out=values[:, *part.within(tile)], window=window)
+            if dataset.nodata is not None and not np.isnan(dataset.nodata):
                 values[values == np.float32(dataset.nodata)] = np.nan
     return values
-
-
-def values_at(path: Path, rows: NDArray, cols: NDArray) -> Floats:
-    """The first band at positions in fractional pixels. Each block is read once."""
-    values, known = (
-        np.full(len(rows), np.nan),
-        np.flatnonzero(np.isfinite(rows) & np.isfinite(cols)),
-    )
-    pixels = np.floor([rows[known], cols[known]]).astype(np.int64)
-    block = np.unique(pixels // BLOCK, axis=1, return_inverse=True)[1].ravel()
-    for one in np.unique(block):
-        down, across = pixels[:, block == one]
-        tile = Tile.around(down, across)
-        values[known[block == one]] = read_bands(path, tile)[0, down - tile.row, across - tile.col]
-    return values
-
-
-def _sum_tile(
-    zones: Zones, read: Reader, classes: Sequence[float], places: int, tile: Tile
-) -> tuple[list[tuple[NDArray[np.intp], Floats, Candidates]], float]:
-    patch = zones.patch(tile)
-    if not len(patch.pieces):
-        return [], 0
-    values = patch.values(read)
-    is_known = ~np.isnan(values)
-    columns = [np.ones(values.shape[1]), *is_known, *np.where(is_known, values, 0)]
-    in_class, ranks = _indicators(values[0], classes), dither(tile) if places else None
-    batches, excess = [], -patch.pixel_ha.ravel()
-    for owners, areas in patch.areas():
-        area, *others = (areas @ column for column in columns)
-        rows = np.column_stack([area, areas.power(2) @ columns[0], *others])
-        if len(classes):
-            rows = np.hstack([rows, (areas @ in_class).toarray()])
-        batches.append((owners, rows, candidates(tile, owners, areas, ranks, places)))
-        excess += (owners != WHOLE) @ areas
-    return batches, excess[excess > 0].sum()
-
-
-def _indicators(codes: NDArray[np.floating], classes: Sequence[float]) -> csr_array:
-    """A row for each pixel, with a 1 in the column of its class."""
-    pixels = np.flatnonzero(np.isin(codes, classes))
-    order = np.argsort(classes)
-    columns = order[np.searchsorted(np.asarray(classes)[order], codes[pixels])]
-    return csr_array((np.ones(len(pixels)), (pixels, columns)), (len(codes), len(classes)))

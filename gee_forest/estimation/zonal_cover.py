@@ -1,42 +1,66 @@
-"""The exact share of each pixel that a polygon covers."""
+"""Sums over polygons, in which each pixel counts by the exact share that is covered."""
+
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from gee_forest.frozen.compiling import kernel
+from gee_forest.grid import Tile
 
 # Sums that should be zero differ from it by less than this share of a pixel.
 ROUNDING = 1e-9
+BITS = 24
 
 
-def boxes(shapes: NDArray[np.object_], shape: tuple[int, int]) -> NDArray[np.int64]:
-    """The left, top, right and bottom edge of the pixels that each shape touches."""
-    bounds = shapely.bounds(shapes)
-    edges = np.hstack([np.floor(bounds[:, :2]), np.ceil(bounds[:, 2:])])
-    return np.clip(edges, 0, np.tile(shape[::-1], 2)).astype(np.int64)
+class Cover(NamedTuple):
+    """All but `pixels` have a row for each shape. An area is a covered share times a weight."""
+
+    # The area, the sum of its pixels' squared areas, the area where each layer has a value, each
+    # layer's sum of value times area, and the area where the first layer is each class.
+    sums: NDArray[np.float64]
+    places: NDArray[np.float64]  # Rank, row and column of its first pixels. Padding ranks infinite.
+    pixels: NDArray[np.float64]  # The area of all shapes in each pixel.
 
 
-def cover(shapes: NDArray[np.object_], weights: NDArray[np.float64]) -> csr_array:
-    """A row for each shape and a column for each pixel: its covered share times its weight.
+def cover(
+    shapes: NDArray[np.object_],
+    tile: Tile,
+    weights: NDArray[np.float64],
+    layers: NDArray[np.float32],
+    classes: NDArray[np.float64],
+    places: int = 0,
+) -> Cover:
+    """`shapes` are valid polygons in the grid's pixels, within the tile.
 
-    The shapes are valid polygons in pixels that lie within the array `weights`.
+    Pixels rank as in Bayer's ordered dither, whose lowest ranks spread evenly over any shape.
     """
-    height, width = weights.shape
     parts, part_shape = shapely.get_parts(shapely.orient_polygons(shapes), return_index=True)
     rings, ring_part = shapely.get_rings(parts, return_index=True)
     points, ring = shapely.get_coordinates(rings, return_index=True)
     firsts = np.searchsorted(part_shape[ring_part][ring], np.arange(len(shapes) + 1))
-    windows = boxes(shapes, (height, width))
-    sizes = (windows[:, 2:] - windows[:, :2]).prod(axis=1)
-    values, pixels = np.empty(sizes.sum()), np.empty(sizes.sum(), np.int32)
-    ends = np.zeros(len(shapes) + 1, np.int32)
-    steps = np.zeros((height, width + 1))
-    points = np.clip(points, 0, [width, height])
-    _cover(points, ring, firsts, windows, weights, steps, values, pixels, ends)
-    count = ends[-1]
-    return csr_array((values[:count], pixels[:count], ends), (len(shapes), weights.size))
+    corner, size = np.array([tile.col, tile.row]), [tile.width, tile.height]
+    bounds = np.clip(shapely.bounds(shapes).reshape(-1, 2, 2) - corner, 0, size)
+    boxes = np.hstack([np.floor(bounds[:, 0]), np.ceil(bounds[:, 1])]).astype(np.int64)
+    outlines = np.clip(points - corner, 0, size), ring, firsts, boxes
+    ranks = _spaced_reversal(tile.row, tile.height), _spaced_reversal(tile.col, tile.width)
+    found = Cover(
+        np.zeros((len(shapes), 2 + 2 * len(layers) + len(classes))),
+        np.full((len(shapes), places, 3), np.inf),
+        np.zeros(tile.shape),
+    )
+    steps = np.zeros((tile.height, tile.width + 1))
+    layers = np.ascontiguousarray(layers, np.float32)
+    _cover(*outlines, weights, layers, classes, *ranks, steps, *found)
+    found.places[..., 1:] += tile.row, tile.col
+    return found
+
+
+def _spaced_reversal(start: int, count: int) -> NDArray[np.int64]:
+    """Each number's bits in reverse order, with a zero bit between each two."""
+    bits = np.arange(BITS)[:, None]
+    return ((np.arange(start, start + count) >> bits & 1) << 2 * (BITS - 1 - bits)).sum(axis=0)
 
 
 @kernel
@@ -44,31 +68,59 @@ def _cover(
     points: NDArray,
     ring: NDArray,
     firsts: NDArray,
-    windows: NDArray,
+    boxes: NDArray,
     weights: NDArray,
+    layers: NDArray,
+    classes: NDArray,
+    row_ranks: NDArray,
+    col_ranks: NDArray,
     steps: NDArray,
-    values: NDArray,
+    sums: NDArray,
+    places: NDArray,
     pixels: NDArray,
-    ends: NDArray,
 ) -> None:
     """Edges leave in `steps` how the cover changes along each row; a running sum restores it."""
-    count = 0
-    for shape in range(len(windows)):
+    for shape in range(len(boxes)):
         for at in range(firsts[shape], firsts[shape + 1] - 1):
             if ring[at] == ring[at + 1] and points[at, 1] != points[at + 1, 1]:
                 _add_edge(steps, points[at, 0], points[at, 1], points[at + 1, 0], points[at + 1, 1])
-        left, right = windows[shape, 0], windows[shape, 2]
-        for row in range(windows[shape, 1], windows[shape, 3]):
+        left, right, last = boxes[shape, 0], boxes[shape, 2], places.shape[1] - 1
+        for row in range(boxes[shape, 1], boxes[shape, 3]):
             share = 0.0
             for col in range(left, right):
                 share += steps[row, col]
                 steps[row, col] = 0.0
-                if share > ROUNDING and weights[row, col] > 0:
-                    values[count] = share * weights[row, col]
-                    pixels[count] = row * weights.shape[1] + col
-                    count += 1
+                area = share * weights[row, col]
+                if share <= ROUNDING or area <= 0:
+                    continue
+                pixels[row, col] += area
+                sums[shape, 0] += area
+                sums[shape, 1] += area * area
+                for layer in range(len(layers)):
+                    value = layers[layer, row, col]
+                    if not np.isnan(value):
+                        sums[shape, 2 + layer] += area
+                        sums[shape, 2 + len(layers) + layer] += area * value
+                for at in range(len(classes)):
+                    if classes[at] == layers[0, row, col]:
+                        sums[shape, 2 + 2 * len(layers) + at] += area
+                        break
+                # A pixel that the shape barely touches ranks late.
+                rank = ((row_ranks[row] ^ col_ranks[col]) << 1 | row_ranks[row]) + 1.0
+                if last >= 0 and rank < area * places[shape, last, 0]:
+                    _insert(places[shape], rank / area, row, col)
             steps[row, right] = 0.0
-        ends[shape + 1] = count
+
+
+@kernel
+def _insert(places: NDArray, rank: float, row: int, col: int) -> None:
+    """Keep the rows in order of rank, and drop the last."""
+    at = len(places) - 1
+    while at > 0 and places[at - 1, 0] > rank:
+        for column in range(3):
+            places[at, column] = places[at - 1, column]
+        at -= 1
+    places[at, 0], places[at, 1], places[at, 2] = rank, row, col
 
 
 @kernel

@@ -1,6 +1,6 @@
 """The land that gets estimates, and its units, cut into pixels a tile at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from gee_forest.errors import InputError
 from gee_forest.estimation.survey import WHOLE
-from gee_forest.estimation.zonal_cover import boxes, cover
+from gee_forest.estimation.zonal_cover import cover
 from gee_forest.grid import Grid, Tile
-from gee_forest.local.polygons import in_pixels
-from gee_forest.mapping.land import Land, OtherLand, PolygonLand, covered, on_all
+from gee_forest.local.polygons import PolygonLand, in_pixels
+from gee_forest.mapping.land import Land, OtherLand, covered, on_all
 from gee_forest.tiles import blocks
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ Shapes = NDArray[np.object_]
 Reader = Callable[[Tile], NDArray[np.floating]]
 
 TILE_SIZE = 1024
-BATCH_PIXELS = 2_000_000
 MOST_PIXELS_BEYOND = 1_000_000_000
 M2_PER_HA = 10_000
 # Nearest first.
@@ -65,32 +63,33 @@ class Patch:
     """What one tile holds of the zones."""
 
     tile: Tile
-    pieces: Shapes  # In pixels from the tile's corner.
+    whole: Shapes
+    pieces: Shapes  # Of the units.
     zones: NDArray[np.intp]  # Of each piece.
     pixel_ha: NDArray[np.float64]  # Zero where a raster mask leaves the pixel out.
     # Pixels that an outline cuts and whose centre it leaves out, so that no map holds them.
-    fringe: NDArray[np.bool_]
-
-    def areas(self) -> Iterator[tuple[NDArray[np.intp], csr_array]]:
-        """Some pieces' zones, and a row for each piece with its hectares in every pixel."""
-        edges = boxes(self.pieces, self.tile.shape)
-        batches = np.cumsum((edges[:, 2:] - edges[:, :2]).prod(axis=1)) // BATCH_PIXELS
-        for batch in np.unique(batches):
-            taken = batches == batch
-            yield self.zones[taken], cover(self.pieces[taken], self.pixel_ha)
+    fringe: tuple[NDArray, ...]  # Their rows and columns.
 
     def values(self, read: Reader) -> NDArray[np.floating]:
-        """A row for each layer. A pixel of the fringe takes its nearest neighbour's value."""
-        if self.fringe[[0, -1]].any() or self.fringe[:, [0, -1]].any():
-            around = read(self.tile.padded(1))
-        else:
-            around = np.pad(read(self.tile), ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
-        values, (rows, cols) = around[:, 1:-1, 1:-1].copy(), np.nonzero(self.fringe)
-        found = values[:, rows, cols]
-        for down, across in NEIGHBOURS:
-            found = np.where(np.isnan(found), around[:, rows + 1 + down, cols + 1 + across], found)
-        values[:, rows, cols] = found
-        return values.reshape(len(values), -1)
+        """The tile's layers. A pixel of the fringe takes its nearest neighbour's value."""
+        tile, values, (rows, cols) = self.tile, read(self.tile), self.fringe
+        values[:, rows, cols] = _nearest(values, rows, cols)
+        # Reading beyond the tile decodes more blocks, so it is done only where nothing else helps.
+        for side in (rows == 0, rows == tile.height - 1, cols == 0, cols == tile.width - 1):
+            if (lacking := side & np.isnan(values[0, rows, cols])).any():
+                down, across = tile.row + rows[lacking], tile.col + cols[lacking]
+                strip = Tile.around(down, across).padded(1)
+                found = _nearest(read(strip), down - strip.row, across - strip.col)
+                values[:, rows[lacking], cols[lacking]] = found
+        return values
+
+
+def _nearest(values: NDArray, rows: NDArray, cols: NDArray) -> NDArray:
+    found, (_, height, width) = values[:, rows, cols], values.shape
+    for down, across in NEIGHBOURS:
+        beside = values[:, (rows + down).clip(0, height - 1), (cols + across).clip(0, width - 1)]
+        found = np.where(np.isnan(found), beside, found)
+    return found
 
 
 class Zones:
@@ -164,14 +163,12 @@ class Zones:
         if self._units:
             pieces, rows = self._units.within(land)
         whole = np.array([land if self._has_region else shapely.union_all(pieces)])
-        whole = _polygons_of(whole)[0]
-        zones = np.concatenate([np.full(len(whole), WHOLE), rows + 1])
-        corner = np.array([tile.col, tile.row])
-        pieces = shapely.transform(np.concatenate([whole, pieces]), lambda points: points - corner)
         pixel_ha = self.grid.pixel_areas_m2(tile) / M2_PER_HA
         for mask in self._rasters:
             pixel_ha *= mask.covers(tile)
-        return Patch(tile, pieces, zones, pixel_ha, self._fringe(tile, land))
+        return Patch(
+            tile, _polygons_of(whole)[0], pieces, rows + 1, pixel_ha, self._fringe(tile, land)
+        )
 
     def holding(
         self, rows: NDArray, cols: NDArray, *, on_land: bool = False
@@ -197,13 +194,12 @@ class Zones:
         zones, found = np.unique(np.concatenate(pairs), axis=0).T
         return zones, found
 
-    def _fringe(self, tile: Tile, land: shapely.Geometry) -> NDArray[np.bool_]:
-        fringe = np.zeros(tile.shape, bool)
-        if self._drawn and 0 < land.area < tile.height * tile.width:
-            moved = shapely.transform(np.array([land]), lambda points: points - tile[1::-1])
-            fringe.flat[cover(moved, np.ones(tile.shape)).indices] = True
-            fringe &= ~covered(self._drawn, tile)
-        return fringe
+    def _fringe(self, tile: Tile, land: shapely.Geometry) -> tuple[NDArray, ...]:
+        if not (self._drawn and 0 < land.area < tile.height * tile.width):
+            return np.empty(0, int), np.empty(0, int)
+        no_layers = np.empty((0, *tile.shape), np.float32)
+        shares = cover(np.array([land]), tile, np.ones(tile.shape), no_layers, np.empty(0)).pixels
+        return np.nonzero((shares > 0) & ~covered(self._drawn, tile))
 
 
 def centres_in_pixels(places: "GeoSeries", grid: Grid) -> tuple[NDArray, NDArray]:

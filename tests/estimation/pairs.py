@@ -106,6 +106,14 @@ def gradient(pair):
     return pixel(pair) + pair.random.normal(0, 30) * pair.cols / pair.side
 
 
-NOISES = (pixel, patch, scene, gain, by_stand, seam, heavy_tails, broad)
+def by_type(pair):
+    """One forest type, in a tenth to a third of the stands, looks different in this image."""
+    is_of_type = np.random.default_rng(0).random(pair.stands.max() + 1) < pair.random.uniform(
+        0.1, 0.35
+    )
+    return pixel(pair) + pair.random.normal(0, 15) * is_of_type[pair.stands]
+
+
+NOISES = (pixel, patch, scene, gain, by_stand, seam, heavy_tails, broad, by_type)
 # These had no part in choosing the method's constants.
 OTHER_NOISES = (stripes, proportional, haze, misplaced, gradient)

@@ -103,3 +103,11 @@ def test_the_response_is_the_slope_on_the_observed_values():
     observed, noise = np.random.default_rng(0).normal(size=(2, 50))
     predicted = 0.6 * observed + noise
     assert response_of(observed, predicted) == pytest.approx(np.polyfit(observed, predicted, 1)[0])
+
+
+def test_a_faint_shift_of_one_forest_type_is_no_change_and_hides_no_harvest():
+    pair = Pair(7).noisy(pairs.pixel)
+    pair.after += 25 * (pair.stands % 5 == 0)
+    assert (pair.change(pair.stands)[FLAGS].mean() <= 0.1).all()
+    felled = pair.harvested(0.1)
+    assert pair.change(pair.stands)[FLAGS].loc[felled].all(axis=None)

@@ -34,6 +34,20 @@ def whole(observed, predicted, map_mean=0.0, unmapped_ha=0.0, **design):
     return estimate_means(units, sample)
 
 
+def many(observed, predicted, map_mean, unmapped_ha=0.0):
+    """The estimates of random samples, which are the arrays' rows, each as a unit of 100 ha."""
+    draws, count = observed.shape
+    rows, plots = np.repeat(np.arange(1, draws + 1), count), np.arange(observed.size)
+    members = csr_array((np.ones(2 * observed.size), (np.r_[0 * rows, rows], np.r_[plots, plots])))
+    same = np.ones(draws + 1)
+    units = Units(area_ha=100 * same, map_mean=map_mean * same, unmapped_ha=unmapped_ha * same)
+    design = Design(kind="random")
+    sample = Sample(
+        observed=observed.ravel(), predicted=predicted.ravel(), members=members, design=design
+    )
+    return estimate_means(units, sample).table[1:]
+
+
 class Population:
     """Clusters of one to six plots in three strata, where the map errs in different ways."""
 
@@ -119,13 +133,19 @@ def test_cloud_over_the_richest_forest_does_not_shorten_the_total():
     random = np.random.default_rng(0)
     truth = random.normal(200, 50, 20_000) + np.repeat([100, 0], [6000, 14_000])
     predicted = np.where(np.arange(20_000) < 6000, np.nan, truth + random.normal(0, 20, 20_000))
-    samples = random.integers(20_000, size=(DRAWS, 80))
-    table = pd.concat(
-        [whole(truth[at], predicted[at], np.nanmean(predicted), 30).table for at in samples]
-    )
+    at = random.integers(20_000, size=(2000, 80))
+    table = many(truth[at], predicted[at], np.nanmean(predicted), 30)
     assert table["total"].mean() == pytest.approx(100 * truth.mean(), rel=0.005)
     assert 0.92 <= covers(table, truth.mean()).mean() <= 0.98
     assert (table["plots"] == 80).all()
+
+
+@pytest.mark.parametrize(("count", "shape"), [(30, 1), (100, 0.3), (30, 1000)])
+@pytest.mark.parametrize("side", [1, -1])
+def test_coverage_with_skewed_residuals(count, shape, side):
+    errors = np.random.default_rng(count).gamma(shape, 1, (4000, count))
+    table = many(2000 + side * errors, np.full_like(errors, 2000), 2000)
+    assert 0.94 <= covers(table, 2000 + side * shape).mean() <= 0.96
 
 
 def test_cloud_without_plots_adds_error():

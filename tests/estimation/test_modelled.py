@@ -240,6 +240,28 @@ def test_units_follow_the_weights_of_the_plots(placed):
     assert table["total"][1:].sum() == pytest.approx(table["total"][0], rel=0.04)
 
 
+def test_light_plots_do_not_speak_for_the_land_of_heavy_ones():
+    ratios, covered = [], []
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        predicted, is_dense = 200 + 50 * field(random, 60, 4), random.random(3600) < 0.1
+        truth = predicted + 20 * field(random, 60, 3) + random.normal(60 * is_dense, 20)
+        chance = 1 + 17.0 * is_dense
+        at = random.choice(3600, 150, p=chance / chance.sum())
+        sample = Sample(
+            observed=truth[at],
+            predicted=predicted[at],
+            members=LAND.members[:, at],
+            positions=LAND.positions[at],
+            design=Design(kind="random", weight=1 / chance[at]),
+        )
+        table = estimate_means(LAND.units(predicted), sample).table
+        ratios.append(table["total"][1:].sum() / table["total"][0])
+        covered.append(covers(table, LAND.means(truth)))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.012)
+    assert np.mean(covered) > 0.92
+
+
 @pytest.mark.parametrize("placed", [True, False])
 @pytest.mark.parametrize("design", [RANDOM, Design()])
 def test_degenerate_models_and_places(design, placed):

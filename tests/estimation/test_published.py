@@ -115,7 +115,10 @@ def test_grisons_with_known_means(grisons):
         Units(area_ha=np.array([10.0]), map_mean=np.array([mean])), sample
     ).table.itertuples()
     assert (row.mean, row.mean_se**2) == pytest.approx((376.7426, 202.5602), abs=1e-4)
-    assert row.total_upper == pytest.approx(3767.426 + 1.996564 * 10 * 202.5602**0.5, abs=0.01)
+    residuals, margin = plots["tvol"] - predicted, 1.996564 * 10 * 202.5602**0.5
+    stretch = 10 * (residuals**3).sum() / 67**3 / 202.5602 * (2 * 1.996564**2 + 1) / 6
+    limits = 3767.426 - margin + min(stretch, 0), 3767.426 + margin + max(stretch, 0)
+    assert (row.total_lower, row.total_upper) == pytest.approx(limits, abs=0.01)
     assert row.gain == pytest.approx(567.2001 / 202.5602, rel=1e-6)
 
 

@@ -13,7 +13,8 @@ from gee_forest.estimation.zonal import read_bands, zonal_sums
 from gee_forest.estimation.zonal_cover import cover
 from gee_forest.estimation.zonal_zones import Zones
 from gee_forest.grid import Grid, Tile
-from gee_forest.mapping.land import OtherLand, PolygonLand, covered
+from gee_forest.local.polygons import PolygonLand
+from gee_forest.mapping.land import OtherLand, covered
 from tests.makers import NORTH, UTM, WEST, make_grid, write_raster
 
 GRID = make_grid()
@@ -48,8 +49,12 @@ def test_each_pixels_share_is_that_of_its_intersection(points):
         shapely.intersection(shape, shapely.box(cols, rows, cols + 1, rows + 1))
     )
     if shape.area:
-        found = cover(np.array([shape, shape]), np.ones((6, 6))).toarray()
-        assert found == pytest.approx(np.array([expected] * 2), abs=1e-8)
+        numbers, weights = np.arange(36.0), np.ones((6, 6))
+        found = cover(
+            np.array([shape] * 2), Tile(0, 0, 6, 6), weights, numbers.reshape(1, 6, 6), numbers
+        )
+        assert found.pixels.ravel() == pytest.approx(2 * expected, abs=1e-8)
+        assert found.sums[:, 4:] == pytest.approx(np.array([expected] * 2), abs=1e-8)
 
 
 @pytest.mark.parametrize("tile_size", [16, 1024])

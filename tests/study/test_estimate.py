@@ -297,3 +297,33 @@ def test_the_maps_class_shares_are_of_the_mapped_land(small):
     high = np.mean(read_raster(small.results / "map.tif") == 1)
     assert list(estimates(small)["map_mean"]) == pytest.approx([high, 1 - high])
     assert any("include 18.0 ha (33.3 % of the land)" in note for note in run.notes)
+
+
+@pytest.mark.parametrize(("apart_m", "keys"), [(3, ""), (12, "radius_m = 15\n")])
+def test_plots_in_one_pixel_or_on_one_ground_share_a_fold(small, apart_m, keys):
+    twins = small.plots.assign(plot=small.plots["plot"] + "b", x=small.plots["x"] - apart_m)
+    small.plots = pd.concat([small.plots, twins])
+    study(small, RANDOM, plots=keys).fit()
+    fold = pd.read_csv(small.results / "predictions.csv").set_index("plot")["fold"]
+    pairs = fold.groupby(fold.index.str.rstrip("b"))
+    assert (pairs.nunique() == 1).all() and pairs.size().mean() > 1.9
+
+
+def test_copies_of_plots_do_not_narrow_the_interval(small):
+    study(small, REGION + RANDOM).estimate()
+    once = estimates(small).loc["all", "field_mean_se"]
+    small.plots = pd.concat([small.plots, small.plots.assign(plot=small.plots["plot"] + "b")])
+    study(small, REGION + RANDOM).estimate()
+    assert estimates(small).loc["all", "field_mean_se"] == pytest.approx(once)
+
+
+@pytest.mark.parametrize(("unit", "most"), [("%", 100), ("fraction", 1)])
+def test_a_share_has_a_ceiling_in_maps_intervals_and_estimates(small, unit, most):
+    small.plots["volume"] = most * (small.plots["volume"] / 200).clip(0, 1)
+    row, col = np.unravel_index(small.bands[0].argmax(), (60, 60))
+    write_layer(small.folder / "units.gpkg", [box(col, row, col + 1, row + 1)], name=["full"])
+    study(small, REGION + RANDOM + UNITS, unit=unit).estimate()
+    upper = read_bands(small.results / "uncertainty.tif", Tile(0, 0, 60, 60), ["upper"])
+    assert read_raster(small.results / "map.tif").max() == upper.max() == most
+    assert pd.read_csv(small.results / "predictions.csv")["upper"].max() == most
+    assert estimates(small).loc["full", "mean_upper"] == most

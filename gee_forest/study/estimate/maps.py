@@ -11,8 +11,8 @@ from gee_forest.errors import listing
 from gee_forest.estimation.classes import estimate_classes
 from gee_forest.estimation.means import estimate_means
 from gee_forest.estimation.survey import WHOLE, ClassAreas, Points, Sample, Units
-from gee_forest.estimation.zonal import Sums, read_bands, values_at, zonal_sums
-from gee_forest.estimation.zonal_zones import Zones, centres_in_pixels
+from gee_forest.estimation.zonal import Sums, read_bands, zonal_sums
+from gee_forest.estimation.zonal_zones import Zones
 from gee_forest.grid import Tile
 from gee_forest.mapping.land import covered
 from gee_forest.mapping.maps import EmptyMapError
@@ -44,7 +44,7 @@ def map_means(
         values[:1][wild] = np.nan
         return np.concatenate([values, wild, values[:1] - values[:1].clip(*span)])
 
-    sums = zonal_sums(zones, read, places=PLACES)
+    sums = zonal_sums(zones, read, places=PLACES, at=field.pixels)
     table = _areas(field, units, sums, folder)
     land = Units(
         area_ha=table["area_ha"].to_numpy(),
@@ -53,7 +53,7 @@ def map_means(
         pixels=sums.pixels,
         positions=_in_space(zones, *np.moveaxis(sums.places, -1, 0)),
     )
-    sample = _sample(field, units, zones, folder, sums.area_ha[WHOLE], model_based)
+    sample = _sample(field, units, zones, sums, sums.area_ha[WHOLE], model_based)
     found = estimate_means(
         land,
         replace(
@@ -113,9 +113,8 @@ def map_classes(
     # Land that is painted as a class belongs to the population, though no plot stands for it.
     masks = zip(inputs.settings.region.masks, inputs.mask_lands, strict=True)
     kept = [land for mask, land in masks if mask.key == "mask" or not painted]
-    sums = zonal_sums(
-        zones_of(inputs, units, kept), read, classes=[*legend.values.values(), PAINTED]
-    )
+    values = [*legend.values.values(), PAINTED]
+    sums = zonal_sums(zones_of(inputs, units, kept), read, classes=values, at=field.pixels)
     table = _areas(field, units, sums, folder)
     class_ha, labels = sums.class_ha, tuple(legend.values)
     areas = ClassAreas(
@@ -125,7 +124,7 @@ def map_classes(
         painted_ha=class_ha[:, -1:] * [label == legend.excluded for label in labels],
     )
     sampled_ha = sums.area_ha[WHOLE] - class_ha[WHOLE, -1]
-    sample = _sample(field, units, zones_of(inputs, units), folder, sampled_ha, model_based)
+    sample = _sample(field, units, zones_of(inputs, units), sums, sampled_ha, model_based)
     found = estimate_classes(
         areas, sample, model_based=model_based, **inputs.settings.estimate.options
     )
@@ -167,11 +166,11 @@ def _sample(
     field: FieldPlots,
     units: NamedUnits,
     zones: Zones,
-    folder: Path,
+    sums: Sums,
     area_ha: float,
     model_based: bool,
 ) -> Sample:
-    rows, cols = _plot_pixels(field)
+    rows, cols = field.pixels
     owners, plots = zones.holding(rows, cols)
     unplaced = np.flatnonzero(np.isnan(rows))
     if count := field.is_measured[unplaced].sum():
@@ -185,26 +184,16 @@ def _sample(
     areas = None
     if not model_based and field.inputs.settings.design.kind != "purposive":
         areas = stratum_areas(field, units, area_ha)
-        _follow_map(field, zones, folder, rows, cols)
+        _follow_map(field, sums.at_pixels, np.setdiff1d(plots, unplaced))
     positions = None if np.isnan(rows).all() else _in_space(zones, rows, cols)
     return field.sample(members, areas, positions)
 
 
-def _plot_pixels(field: FieldPlots) -> tuple[NDArray, NDArray]:
-    """The fractional row and column of each plot's centre, or NaN without coordinates."""
-    if field.plots.geometry is None:
-        return np.full(len(field.plots), np.nan), np.full(len(field.plots), np.nan)
-    return centres_in_pixels(field.plots.geometry, field.inputs.grid)
-
-
-def _follow_map(
-    field: FieldPlots, zones: Zones, folder: Path, rows: NDArray, cols: NDArray
-) -> None:
+def _follow_map(field: FieldPlots, mapped: NDArray, on_land: NDArray) -> None:
     """A residual corrects the map only if the plot's prediction is made as its pixel's is.
 
     Their clouds differ if the plot is of another year, or covers several pixels.
     """
-    mapped = values_at(folder / MAP, rows, cols)
     shown, predicted = field.labelled(mapped), field.held_out.copy()
     # The model never saw a plot that was unusable, so there the map itself is held out.
     takes_map = ~field.is_used
@@ -212,10 +201,7 @@ def _follow_map(
         takes_map |= mapped != field.fitted  # The sieve changed the class.
     takes_map &= pd.notna(shown)
     predicted[takes_map] = shown[takes_map]
-    # An empty pixel whose centre is off the land is the region's edge, and no cloud.
-    empty = np.flatnonzero(np.isnan(mapped))
-    on_land = zones.holding(np.floor(rows[empty]) + 0.5, np.floor(cols[empty]) + 0.5)[1]
-    predicted[empty[on_land]] = np.nan
+    predicted[on_land[np.isnan(mapped[on_land])]] = np.nan
     field.held_out = predicted
 
 

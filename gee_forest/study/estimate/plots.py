@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from gee_forest.errors import InputError, listing
 from gee_forest.estimation.survey import Design, Sample
-from gee_forest.estimation.zonal_zones import M2_PER_HA
+from gee_forest.estimation.zonal_zones import M2_PER_HA, centres_in_pixels
 from gee_forest.frozen.model import load_model
 from gee_forest.plots import status
 from gee_forest.plots.output import read_written_csv
@@ -38,6 +38,13 @@ class FieldPlots:
     def features(self) -> pd.DataFrame:
         """The model's features, with categories as codes."""
         return feature_table(self.samples, self._done["sample"].facts)[list(self.model.features)]
+
+    @cached_property
+    def pixels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The fractional row and column of each plot's centre, or NaN without coordinates."""
+        if self.plots.geometry is None:
+            return np.full(len(self.plots), np.nan), np.full(len(self.plots), np.nan)
+        return centres_in_pixels(self.plots.geometry, self.inputs.grid)
 
     @cached_property
     def fitted(self) -> np.ndarray:
@@ -110,6 +117,8 @@ class FieldPlots:
             None if column is None else column.to_numpy()[rows]
             for column in (plots.stratum, plots.cluster, plots.weight)
         )
+        if cluster is None and (places := self._places[rows]).dropna().duplicated().any():
+            cluster = places.to_numpy()  # Subplots or copies, which are not independent.
         return Design(
             kind=self.inputs.settings.design.kind,
             stratum=stratum,
@@ -139,17 +148,6 @@ class FieldPlots:
             self.notes.append(
                 f"The estimates take the plots without a target ({listing(ids[is_lost], 3)}) to be "
                 "like the rest. If they have no trees, give them 0 or a class of their own."
-            )
-
-    def _note_shared_places(self, counts: np.ndarray) -> None:
-        """Rows that repeat each other would make the interval too narrow."""
-        places = self._places[counts].dropna()
-        is_again = places.duplicated()
-        if is_again.any() and self.plots.cluster is None:
-            self.notes.append(
-                f"{is_again.sum():,} plots ({listing(self.plots.ids[places.index[is_again]], 3)}) "
-                "lie on another, yet count as independent, so the intervals may be too narrow. Set "
-                "[plots] date if they are visits, or [design] cluster if they are subplots."
             )
 
     def _plot_ha(self) -> float:
@@ -191,7 +189,12 @@ class FieldPlots:
         if self.plots.has_classes and self.inputs.settings.design.kind != "purposive":
             rows &= self._tested()
         self._note_losses(is_inside)
-        self._note_shared_places(rows & is_inside)
+        is_again = self._places[rows].dropna().duplicated()
+        if is_again.any() and self.plots.cluster is None:
+            self.notes.append(
+                f"The plots {listing(self.plots.ids[is_again.index[is_again]], 3)} lie on others, "
+                "so each place counts as one cluster. Set [plots] date if they are visits."
+            )
         if outside := np.count_nonzero(rows & ~is_inside):
             self.notes.append(
                 f"Plots outside the estimated land serve the model only: {outside:,}."
@@ -203,4 +206,5 @@ class FieldPlots:
             design=self.design(rows, stratum_areas),
             positions=None if positions is None else positions[rows],
             plot_ha=self._plot_ha(),
+            maximum=self.model.limits[1],
         )

@@ -83,11 +83,11 @@ def table_means(field: FieldPlots) -> tuple[pd.DataFrame, NamedUnits]:
     area_ha = _hectares(inputs, table, len(sizes))
     if not settings.area_ha:
         area_ha[1:] = area_ha[WHOLE] * sizes / sizes.sum()
-    # The floor under the predictions is not linear, so both sides do without it.
+    # The limits of the predictions are not linear, so both sides do without them.
     predicted = field.model.form.predict(np.ascontiguousarray(means.to_numpy(np.float32).T))
-    floored = field.held_out == field.model.minimum
-    unfloored = replace(field.model, minimum=None).predict_pixels(field.features.to_numpy().T)
-    field.held_out = np.where(floored, np.minimum(unfloored, field.held_out), field.held_out)
+    free = replace(field.model, minimum=None, maximum=None)
+    beyond = free.predict_pixels(field.features.to_numpy().T) - field.fitted
+    field.held_out = field.held_out + np.where(field.held_out == field.fitted, beyond, 0)
     points = Points(
         predicted=predicted,
         members=csr_array(vstack([csr_array(sizes[None]), diags_array(np.ones(len(sizes)))])),
