@@ -38,10 +38,7 @@ def signed_in(connection: Connection) -> Iterator[None]:
     try:
         with explained_failures():
             with _lock:
-                transport = _current.get(connection)
-                # The user may have initialised the client since, which nothing public tells.
-                if not transport or transport is not ee.data._get_state().http_transport:
-                    transport = _sign_in(connection)
+                transport = _still_signed_in(connection) or _sign_in(connection)
             try:
                 yield
             finally:
@@ -64,6 +61,12 @@ def _report_restriction(connection: Connection, transport: Transport) -> None:
             logger.warning(RESTRICTED)
             _told = connection
         transport.was_restricted = False
+
+
+def _still_signed_in(connection: Connection) -> Transport | None:
+    # The user's own code may have initialised the client since, which nothing public tells.
+    transport = _current.get(connection)
+    return transport if transport is ee.data._get_state().http_transport else None
 
 
 def _sign_in(connection: Connection) -> Transport:

@@ -3,8 +3,6 @@
 import re
 from collections.abc import Mapping
 
-import spyndex
-
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.formula import symbols
 
@@ -46,6 +44,8 @@ COMMON_BAND_NAMES = {
 
 def index_name(typed: str) -> str:
     """The catalogue's spelling of an index."""
+    import spyndex  # Slow to load, and many studies have no index.
+
     known = list({**spyndex.indices, **FORMULAS})
     matches = [name for name in known if name.casefold() == typed.casefold()]
     if typed in matches:
@@ -59,6 +59,8 @@ def index_name(typed: str) -> str:
 
 def index_formula(name: str, platform: str | None = None) -> str:
     """An index over the catalogue's band symbols, with its constants written out."""
+    import spyndex
+
     formula = FORMULAS.get(name) or spyndex.indices[name].formula
     constants = {
         symbol: _constant(name, symbol, platform)
@@ -85,6 +87,8 @@ def require_bands(name: str, formula: str, available: Mapping[str, str], source:
 
 
 def _constant(name: str, symbol: str, platform: str | None) -> float:
+    import spyndex
+
     value = CONSTANTS.get(name, {}).get(symbol, spyndex.constants[symbol].default)
     if symbol.startswith("lambda"):
         band = getattr(spyndex.bands[symbol.removeprefix("lambda")], platform or "", None)

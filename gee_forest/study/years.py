@@ -1,13 +1,17 @@
 """Which year's imagery each plot meets, and which the map shows."""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING
 
 from gee_forest.errors import InputError
-from gee_forest.plots.plots import Plots
 from gee_forest.plots.status import OK
 from gee_forest.study.settings import Settings
 from gee_forest.study.settings.sources import ImagerySettings
+
+# A run with nothing to do reads the years too, and loads no numpy.
+if TYPE_CHECKING:
+    import numpy as np
+
+    from gee_forest.plots.plots import Plots
 
 
 def written_year(settings: Settings) -> int | None:
@@ -24,7 +28,7 @@ def map_shift(settings: Settings) -> int:
     return wanted - written if wanted and written else 0
 
 
-def plot_years(settings: Settings, plots: Plots) -> NDArray[np.float64] | None:
+def plot_years(settings: Settings, plots: "Plots") -> "np.ndarray | None":
     """Each plot's year, or NaN without a date. None if the study has no dates or no seasons."""
     season = _last_season(settings)
     if season is None or plots.dates is None:
@@ -36,11 +40,13 @@ def plot_years(settings: Settings, plots: Plots) -> NDArray[np.float64] | None:
     return years
 
 
-def plot_shifts(settings: Settings, plots: Plots) -> NDArray[np.float64]:
+def plot_shifts(settings: Settings, plots: "Plots") -> "np.ndarray":
     """How many years after the written one each plot's imagery is.
 
     Plots of one year meet the period as written, since that was chosen for them.
     """
+    import numpy as np
+
     years = plot_years(settings, plots)
     if years is None or len(set(years[(plots.status == OK) & ~np.isnan(years)])) < 2:
         return np.zeros(len(plots))

@@ -4,12 +4,14 @@ import json
 import logging
 import traceback
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import ee
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from google.auth.credentials import AnonymousCredentials
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.credentials import find_credentials
@@ -131,6 +133,15 @@ def test_the_order_in_which_credentials_and_projects_are_found(save, key, monkey
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(save("a.json", real)))
     assert found() == ("key", key["project_id"])
     assert found(key_file=save("b.json", real | {"project_id": "of-b"})) == ("key", "of-b")
+
+
+def test_a_client_that_the_user_initialised_since_is_signed_in_again(earth_engine, new_engine):
+    new_engine().sample([RED], *PIXEL)
+    with patch.object(ee.deprecation, "InitializeDeprecatedAssets"):
+        ee.Initialize(AnonymousCredentials(), earth_engine.url, project="the-users-own")
+    earth_engine.reset()
+    assert new_engine(cache="other").sample([RED], *PIXEL) > 0
+    assert {request.project for request in earth_engine.requests()} == {earth_engine.project}
 
 
 def test_the_studys_project_pays_and_not_that_of_the_sign_in(save):

@@ -63,7 +63,7 @@ def uncertainty(**intervals):
 def test_each_regression_model(pixels, name):
     parameters = FEW_TREES if name in ("rf", "gbrt", "xgboost") else {}
     model = gf.freeze(build_pipeline(name, "none", parameters, 0, categorical=[3]).fit(X, Y))
-    pixels.assert_same(replace(model, minimum=20), of_features(model))
+    pixels.assert_same(replace(model, minimum=20, maximum=np.quantile(Y, 0.8)), of_features(model))
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def at_middle(folder, grid, heights, more=""):
 
 @pytest.mark.parametrize("name", GRIDS)
 def test_a_tilted_plane_on_any_grid(tmp_path, name):
-    found = at_middle(tmp_path, GRIDS[name], plane(GRIDS[name], 25, 150))
+    found = at_middle(tmp_path, GRIDS[name], plane(GRIDS[name], 25, 150), 'unit = "m"')
     assert (found["slope"], found["aspect"]) == pytest.approx((25, 150), abs=0.01)
     assert (found["northness"], found["eastness"]) == pytest.approx((-0.866, 0.5), abs=1e-3)
 

@@ -98,7 +98,7 @@ def sensors(service: Service) -> str:
     bands = {name: _year_of(sensor) for name, sensor in SENSORS.items()}
     values = iter(service.download([*chain(*bands.values())], PIXEL).ravel())
     for name, sensor in SENSORS.items():
-        brightest = np.max([next(values) for _ in bands[name]])
+        brightest = float(np.max([next(values) for _ in bands[name]]))
         _require_within(f"the brightest band of {name}", brightest, *BRIGHTEST[sensor.quantity])
     return "Every sensor has its bands, and they scale to plausible values."
 

@@ -32,21 +32,22 @@ def layers_image(model: FrozenModel, features: ee.Image, tables: Sequence[str] =
     """What `model.predict_layers` gives, for an image of the model's features in their order."""
     stack, classifiers = as_inputs(features).toDouble(), classifiers_of(model, tables)
 
-    def floored(image: ee.Image) -> ee.Image:
-        return image if model.minimum is None else image.max(float(model.minimum))
+    def clipped(image: ee.Image) -> ee.Image:
+        image = image if model.minimum is None else image.max(float(model.minimum))
+        return image if model.maximum is None else image.min(float(model.maximum))
 
     outputs = translate(model.form, stack, classifiers)
     if model.classes:
         predicted, probability = value_and_probability(outputs, list(model.classes.values()))
         layers = {"probability": probability}
     else:
-        predicted, layers = floored(outputs), {}
+        predicted, layers = clipped(outputs), {}
     if about := model.uncertainty:
         unlike, is_applicable = _applicability(about, stack)
         layers |= {"dissimilarity": unlike, "applicable": is_applicable}
         if about.level is not None:
             lower, upper = _interval(about, stack, predicted, unlike, classifiers)
-            layers |= {"lower": floored(lower), "upper": upper}
+            layers |= {"lower": clipped(lower), "upper": clipped(upper)}
     image = joined([predicted, *(layers[name] for name in model.bands)], 1 + len(model.bands))
     # Nothing is assumed of how a classifier treats a masked input.
     return image.updateMask(every(stack.mask().gt(0)))
@@ -82,7 +83,7 @@ def _interval(
     unlike: ee.Image,
     classifiers: Classifiers,
 ) -> tuple[ee.Image, ee.Image]:
-    """The bands `lower`, before the model's minimum applies, and `upper`."""
+    """The bands `lower` and `upper`, before the model's limits apply."""
     driver = unlike if about.driver == DISSIMILARITY else stack.select([about.driver])
     factor = _interpolated(driver, about.driver_knots, about.factors)
     if about.spread:

@@ -46,7 +46,7 @@ def layers_of(
 def model_key(model: FrozenModel) -> str:
     """Equal for models that give the same numbers, whatever their titles and feature names."""
     described = [_described(part) for part in parts_of(model)]
-    return fingerprint(TRANSLATION_VERSION, model.minimum, [*model.classes.values()], described)
+    return fingerprint(TRANSLATION_VERSION, model.limits, [*model.classes.values()], described)
 
 
 def parts_of(model: FrozenModel) -> Iterator[Any]:

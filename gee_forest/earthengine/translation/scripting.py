@@ -75,6 +75,8 @@ def classifier(model: FrozenModel) -> ee.Classifier:
         leaves, mode = leaves_of(trees)[:, 0] * share + trees.offset / trees.divisor, "REGRESSION"
         if model.minimum is not None and leaves.min() < model.minimum:
             logger.warning("A classifier has no minimum: apply .max(%r) to it.", model.minimum)
+        if model.maximum is not None and leaves.max() > model.maximum:
+            logger.warning("A classifier has no maximum: apply .min(%r) to it.", model.maximum)
     made = ensemble(tree_texts(with_leaves(trees, leaves), names), mode)
     if (size := request_bytes(made)) > MAX_BYTES:
         raise UntranslatableError(over_limit(size), USE_TABLES)

@@ -1,12 +1,10 @@
 """The files below a folder, and the metadata that lies with each."""
 
-import os
-from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
-from typing import NoReturn
 
 from gee_forest.errors import InputError
+from gee_forest.files import files_below, is_shown
 from gee_forest.local.scenes.metadata import Metadata, is_metadata, read_metadata
 from gee_forest.local.scenes.names import RESOLUTION, Identity, home, identify
 
@@ -17,7 +15,7 @@ class Listing:
     def __init__(self, top: Path) -> None:
         if not top.exists():
             raise InputError(f"The folder of scenes {top} does not exist.")
-        self.files = sorted(_walk(top)) if top.is_dir() else [top]
+        self.files = sorted(files_below(top)) if top.is_dir() else [top]
         # A file, or a part of a product, is still described by what lies around it.
         base = home(top) if top.is_file() or RESOLUTION.fullmatch(top.name) else top
         self.base = next((up for up in top.parents if up.suffix.upper() == ".SAFE"), base)
@@ -42,27 +40,5 @@ class Listing:
 
 
 def _metadata_names(folder: Path) -> dict[Path, Identity]:
-    paths = sorted(path for path in folder.iterdir() if _is_shown(path.name) and is_metadata(path))
+    paths = sorted(path for path in folder.iterdir() if is_shown(path.name) and is_metadata(path))
     return {path: identify(path.stem) for path in paths if not path.is_dir()}
-
-
-def _is_shown(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
-
-
-def _walk(top: Path) -> Iterator[Path]:
-    visited = set()
-    for folder, subfolders, names in os.walk(top, onerror=_unreadable, followlinks=True):
-        # Links may lead in a circle.
-        real = Path(folder).resolve()
-        subfolders[:] = [] if real in visited else sorted(filter(_is_shown, subfolders))
-        if real not in visited:
-            yield from (Path(folder, name) for name in names if _is_shown(name))
-        visited.add(real)
-
-
-def _unreadable(error: OSError) -> NoReturn:
-    raise InputError(
-        f"{error.filename} cannot be searched for scenes ({error.strerror}). "
-        "Allow reading it, or move it out of the folder."
-    ) from error
