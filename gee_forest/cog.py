@@ -113,7 +113,7 @@ def _ends_with_its_last_block(dataset: rasterio.DatasetReader, size: int) -> boo
 def _blaming_the_disk(path: Path) -> Iterator[None]:
     try:
         yield
-    except (RasterioIOError, CPLE_BaseError) as error:
+    except (RasterioIOError, CPLE_BaseError, SystemError) as error:  # The last is GDAL's silence.
         raise GeeForestError(
             f"{path.name} could not be written to {path.parent} ({error.__cause__ or error}). "
             "Is the disk full?"

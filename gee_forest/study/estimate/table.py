@@ -1,5 +1,6 @@
 """estimates.csv and its layer."""
 
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -54,8 +55,11 @@ def write_layer(table: pd.DataFrame, units: NamedUnits, path: Path) -> None:
     rows = table[table["unit"].isin(list(shapes))]
     layer = GeoDataFrame(rows, geometry=[shapes[name] for name in rows["unit"]], crs=crs)
     pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": FIXED_DATE})
+    # In memory, since GDAL does not raise when the disk fills as it closes a GeoPackage.
+    content = BytesIO()
     try:
-        with atomic(path) as scratch:
-            pyogrio.write_dataframe(layer, scratch, layer=path.stem, promote_to_multi=True)
+        pyogrio.write_dataframe(layer, content, path.stem, "GPKG", promote_to_multi=True)
     finally:
         pyogrio.set_gdal_config_options({"OGR_CURRENT_DATE": None})
+    with atomic(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
