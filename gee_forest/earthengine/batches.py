@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import compress, groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +10,7 @@ from numpy.typing import NDArray
 from gee_forest.earthengine.lattice import BLOCK, group_by_square, group_equal_rows
 from gee_forest.features.expression import Expression
 from gee_forest.features.sources import Scenes
-from gee_forest.files import fingerprint
 from gee_forest.grid import Tile
-
-if TYPE_CHECKING:
-    from gee_forest.earthengine.service import Service
 
 # The service counts 5 bytes a value, so a block of these is 33 MB of the 48 MB that it allows.
 MAX_FEATURES = 100
@@ -66,44 +62,21 @@ def nearby_groups(pixels: NDArray[np.int64], size: int = NEIGHBOURHOOD) -> list[
     return groups
 
 
-class Search(NamedTuple):
-    """A request for the names of the scenes near some pixels."""
-
-    scenes: Scenes
-    pixels: NDArray[np.int64]
-
-    @property
-    def key(self) -> str:
-        return fingerprint(repr(self.scenes), self.pixels.tolist())
-
-    def send(self, service: "Service") -> NDArray:
-        return np.array(service.scene_names(*self), str)
-
-
 class SceneBatch(NamedTuple):
     """A request for values shaped (scenes, expressions, pixels)."""
 
     scenes: Scenes
-    expressions: Sequence[Expression]
+    expressions: tuple[Expression, ...]
     names: list[str]
     pixels: NDArray[np.int64]
 
-    @property
-    def key(self) -> str:
-        keys = [expression.key for expression in self.expressions]
-        return fingerprint(repr(self.scenes), keys, self.names, self.pixels.tolist())
 
-    def send(self, service: "Service") -> NDArray:
-        return service.sample_scenes(*self)
-
-
-def scene_batches(
-    search: Search, names: Sequence[str], expressions: Sequence[Expression]
-) -> list[SceneBatch]:
-    size = max(MAX_BANDS // len(expressions), 1)
-    collections = [list(part) for _, part in groupby(names, lambda name: name.rpartition("/")[0])]
+def scene_batches(whole: SceneBatch) -> list[SceneBatch]:
+    """In parts that each have a few scenes of one collection."""
+    size = max(MAX_BANDS // len(whole.expressions), 1)
+    collections = [list(part) for _, part in groupby(whole.names, lambda n: n.rpartition("/")[0])]
     return [
-        SceneBatch(search.scenes, expressions, part[at : at + size], search.pixels)
+        whole._replace(names=part[at : at + size])
         for part in collections
         for at in range(0, len(part), size)
     ]

@@ -1,20 +1,64 @@
-"""What a scene gives to an expression, and how scenes are reduced over time."""
+"""The scenes of a period and a place, what each gives to an expression, and their reduction."""
 
 import math
 from collections.abc import Sequence
+from datetime import date, timedelta
 
 import ee
 
 from gee_forest.earthengine.assets import mosaic
-from gee_forest.earthengine.catalogue import SCENE_INDEX, SCENE_TIME, day_count
 from gee_forest.earthengine.masks import HUGE, filled, finite, or_blank
 from gee_forest.features.expression import Expression, Operation, walk
 from gee_forest.features.sources import Reducer, SceneBand, SceneConstant, SceneProperty, Scenes
 
+# Unique within a collection. A scene's name is its asset id: the collection's, a slash, and this.
+SCENE_INDEX = "system:index"
+SCENE_TIME = "system:time_start"
 SceneLeaf = SceneBand | SceneProperty | SceneConstant
 
 # Properties that the join of a day's scenes adds.
 DAY, SAME_DAY = "day", "same_day"
+
+
+def load_scenes(collection: str, scenes: Scenes, area: ee.Geometry) -> ee.ImageCollection:
+    """One collection's scenes that touch `area`, with their linked bands."""
+    found = _found(collection, scenes, area)
+    if link := scenes.link:
+        return found.linkCollection(ee.ImageCollection(link.collection), list(link.bands))
+    return found
+
+
+def scene_counts(scenes: Scenes, area: ee.Geometry) -> ee.List:
+    """For each collection, how many scenes there are and how many have their linked bands."""
+    found = usable = [_found(name, scenes, area) for name in scenes.collections]
+    if scenes.link:
+        linked = _filtered(scenes.link.collection, scenes, area, spare_days=1)
+        has_match = ee.Filter.inList(SCENE_INDEX, linked.aggregate_array(SCENE_INDEX))
+        usable = [part.filter(has_match) for part in found]
+    return ee.List([[a.size(), b.size()] for a, b in zip(found, usable, strict=True)])
+
+
+def scene_indexes(scenes: Scenes, area: ee.Geometry) -> ee.List:
+    """For each collection, a list of the scenes that touch `area`."""
+    parts = [_found(name, scenes, area) for name in scenes.collections]
+    return ee.List([part.aggregate_array(SCENE_INDEX) for part in parts])
+
+
+def _found(collection: str, scenes: Scenes, area: ee.Geometry) -> ee.ImageCollection:
+    found = _filtered(collection, scenes, area)
+    for condition in scenes.conditions:
+        test = ee.Filter.eq if condition.test == "equals" else ee.Filter.listContains
+        found = found.filter(test(condition.property, condition.value))
+    return found
+
+
+def _filtered(
+    collection: str, scenes: Scenes, area: ee.Geometry, spare_days: int = 0
+) -> ee.ImageCollection:
+    first = date.fromisoformat(scenes.start) - timedelta(spare_days)
+    # The service leaves out the end of a range.
+    after = date.fromisoformat(scenes.end) + timedelta(spare_days + 1)
+    return ee.ImageCollection(collection).filterDate(str(first), str(after)).filterBounds(area)
 
 
 def scene_leaf(node: SceneLeaf, scene: ee.Image, collection: str) -> ee.Image:
@@ -54,8 +98,9 @@ def reduce_scenes(
 
     match reducer:
         case "median":
+            days = (date.fromisoformat(scenes.end) - date.fromisoformat(scenes.start)).days + 1
             # Past `maxRaw` values a median is approximate.
-            return by(ee.Reducer.median(maxRaw=max(day_count(scenes), 64)))
+            return by(ee.Reducer.median(maxRaw=max(days, 64)))
         case "mean":
             return by(ee.Reducer.mean())
         case "count":

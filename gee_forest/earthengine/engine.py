@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from gee_forest.earthengine.batches import (
     Batch,
     Download,
     SceneBatch,
-    Search,
     by_scene,
     downloads_of,
     nearby_groups,
@@ -88,10 +87,11 @@ class EarthEngine:
         asked = np.column_stack([rows, cols]).astype(np.int64) + self._place[:2]
         pixels, positions = np.unique(asked, axis=0, return_inverse=True)
         distinct = list(dict.fromkeys(expressions))
-        values, lacking = self._look_up(distinct, pixels)
+        caches = [*map(self._cache, distinct)]
+        values, lacking = look_up(caches, pixels)
         if lacking.any():
             self._fetch_samples(distinct, pixels, lacking)
-            values, lacking = self._look_up(distinct, pixels)
+            values, lacking = look_up(caches, pixels)
         if lacking.any():
             raise self._cache_failure()
         return values[[distinct.index(each) for each in expressions]][:, positions.ravel()]
@@ -107,14 +107,15 @@ class EarthEngine:
         if len(expressions) == 0 or len(rows) == 0:
             return {}
         pixels = np.column_stack([rows, cols]).astype(np.int64) + self._place[:2]
-        searches = [Search(scenes, group) for group in nearby_groups(np.unique(pixels, axis=0))]
-        found = self._replies(searches, expressions, "Finding scenes")
+        searches = [(scenes, group) for group in nearby_groups(np.unique(pixels, axis=0))]
+        found = self._replies("scene_names", searches, expressions, "Finding scenes")
         batches = [
             batch
-            for search, names in zip(searches, found, strict=True)
-            for batch in scene_batches(search, names.tolist(), expressions)
+            for (_, group), names in zip(searches, found, strict=True)
+            for batch in scene_batches(SceneBatch(scenes, (*expressions,), names.tolist(), group))
         ]
-        return by_scene(batches, self._replies(batches, expressions, "Sampling scenes"), pixels)
+        replies = self._replies("sample_scenes", batches, expressions, "Sampling scenes")
+        return by_scene(batches, replies, pixels)
 
     def asset_bands(self, asset: str) -> tuple[bool, list[str]]:
         """Whether an asset is a collection, and its bands: a collection's are its first image's."""
@@ -162,11 +163,8 @@ class EarthEngine:
         area = self._on_lattice(tile)
         values = np.empty((len(expressions), *area.shape), np.float32)
         for block, part in zip(blocks(area, BLOCK), split(area, BLOCK), strict=True):
-            stored = self._load(expressions, block)
-            for band, expression in zip(values, expressions, strict=True):
-                if expression not in stored:
-                    raise self._cache_failure()
-                band[part.within(area)] = stored[expression][part.within(block)]
+            for band, stored in zip(values, self._load(expressions, block), strict=True):
+                band[part.within(area)] = stored[part.within(block)]
         return values
 
     def scene_count(self, scenes: Scenes) -> int:
@@ -219,18 +217,19 @@ class EarthEngine:
             list(run_parallel(fetch, requests, title, self.connection.workers))
 
     def _replies(
-        self, requests: Sequence[Search | SceneBatch], expressions: Sequence[Expression], title: str
+        self, method: str, requests: Sequence[tuple], expressions: Sequence[Expression], title: str
     ) -> list[NDArray]:
-        """The reply to each request about some scenes, from the cache where it has one."""
-        paths = [self._folder / "scenes" / f"{request.key}.npy" for request in requests]
+        """The service's replies, through the cache. A request is scenes first, and pixels last."""
+        keys = (fingerprint(repr(about), pixels.tolist()) for *about, pixels in requests)
+        paths = [self._folder / "scenes" / f"{key}.npy" for key in keys]
         replies = {at: got for at, got in enumerate(map(load_array, paths)) if got is not None}
 
         def fetch(at: int) -> None:
-            replies[at] = requests[at].send(self._service)
+            replies[at] = np.asarray(getattr(self._service, method)(*requests[at]))
             save_array(paths[at], replies[at])
 
         if lacking := [at for at in range(len(requests)) if at not in replies]:
-            self._check(expressions, requests[0].scenes)
+            self._check(expressions, requests[0][0])
             list(run_parallel(fetch, lacking, title, self.connection.workers))
         return [replies[at] for at in range(len(requests))]
 
@@ -257,25 +256,19 @@ class EarthEngine:
         for expression, band in zip(download.expressions, values, strict=True):
             self._cache(expression).save_block(download.block, band)
 
-    def _load(self, expressions: Sequence[Expression], block: Tile) -> dict[Expression, NDArray]:
+    def _load(self, expressions: Sequence[Expression], block: Tile) -> list[Any]:
         """Each expression's block, fetched now if it is absent or damaged."""
-        bands = self._stored(expressions, block)
-        if len(bands) < len(set(expressions)):
+        bands = {each: self._cache(each).block(block) for each in expressions}
+        if gaps := [each for each, band in bands.items() if band is None]:
             with _repair_lock:
-                bands = self._stored(expressions, block)
-                lacking = [each for each in dict.fromkeys(expressions) if each not in bands]
+                lacking = [each for each in gaps if self._cache(each).block(block) is None]
                 for download in downloads_of(block, lacking):
                     self._check(download.expressions)
                     self._download(download)
-                bands |= self._stored(lacking, block)
-        return bands
-
-    def _stored(self, expressions: Sequence[Expression], block: Tile) -> dict[Expression, NDArray]:
-        bands = {expression: self._cache(expression).block(block) for expression in expressions}
-        return {expression: band for expression, band in bands.items() if band is not None}
-
-    def _look_up(self, expressions: list[Expression], pixels: NDArray) -> tuple[NDArray, NDArray]:
-        return look_up([self._cache(expression) for expression in expressions], pixels)
+            bands |= {each: self._cache(each).block(block) for each in gaps}
+        if any(band is None for band in bands.values()):
+            raise self._cache_failure()
+        return [bands[each] for each in expressions]
 
     def _fetch_samples(
         self, expressions: list[Expression], pixels: NDArray[np.int64], lacking: NDArray[np.bool_]

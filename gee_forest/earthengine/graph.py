@@ -8,18 +8,19 @@ from typing import NamedTuple
 import ee
 
 from gee_forest.earthengine.assets import asset_band
-from gee_forest.earthengine.catalogue import SCENE_INDEX, SCENE_TIME, load_scenes
 from gee_forest.earthengine.composites import (
+    SCENE_INDEX,
+    SCENE_TIME,
     SceneLeaf,
     ending_with_scene,
+    load_scenes,
     reduce_scenes,
     scene_leaf,
 )
-from gee_forest.earthengine.kernels import cell_mean, shift, window
+from gee_forest.earthengine.kernels import cell_mean, shift, texture, window
 from gee_forest.earthengine.masks import constant
 from gee_forest.earthengine.operations import OPERATIONS
 from gee_forest.earthengine.projection import position
-from gee_forest.earthengine.texture import texture
 from gee_forest.earthengine.translation.layers import layers_image
 from gee_forest.earthengine.translation.nodes import Layer, Prediction
 from gee_forest.features.expression import Constant, Expression, Operation, walk

@@ -1,9 +1,10 @@
-"""The record of batch tasks, and of the request that starts each."""
+"""The record of batch tasks, the request that starts each, and why one has no result."""
 
 import gzip
 import json
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +12,7 @@ from typing import Any, Literal
 from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from gee_forest.errors import InputError
+from gee_forest.errors import EarthEngineError, InputError
 from gee_forest.files import atomic, write_json
 
 LEDGER = "tasks.json"
@@ -21,6 +22,13 @@ State = Literal[
     "unconfirmed", "pending", "running", "cancelling", "succeeded", "failed", "cancelled", "unknown"
 ]
 ACTIVE = ("pending", "running", "cancelling")
+# The service's words, and what the user can do about them. The first match counts.
+REMEDIES = {
+    "drive|service account": "Free some space in Drive. Service accounts have none: use a bucket.",
+    "bucket|permission": "Check that the destination exists, and that you may write to it.",
+    "quota|space": "Delete assets that you no longer need.",
+    "memory|timed out|too large": "Shorten the period, or export fewer features or less land.",
+}
 
 
 class Task(BaseModel):
@@ -127,3 +135,30 @@ class Ledger:
 
     def _request_path(self, task: Task) -> Path:
         return self.folder / "requests" / f"{task.id}.json.gz"
+
+
+def trouble(task: Task) -> str | None:
+    """What keeps a task from its result, in words for the user."""
+    subject, retry = f"Task {task.id} ({task.name})", f"`gee-forest tasks retry --id {task.id}`"
+    said = f" Earth Engine said: {task.error}" if task.error else ""
+    if task.is_active:
+        return (
+            f"{subject} is still {task.state}. It goes on without this program: run the command "
+            "again later, or `gee-forest tasks wait`."
+        )
+    remedies = (text for words, text in REMEDIES.items() if re.search(words, said, re.IGNORECASE))
+    remedy = next(remedies, "The fault may pass.")
+    return {
+        "failed": f"{subject} failed. {remedy} To start it again, run {retry}.{said}",
+        "cancelled": f"{subject} was cancelled. Start it again with {retry}.",
+        "unconfirmed": f"{subject} never started. Send it with {retry}.{said}",
+        "unknown": (
+            f"{subject} is no longer known to Earth Engine, or is another account's. If its files "
+            f"are in the bucket, run `gee-forest tasks collect`; otherwise {retry}."
+        ),
+    }.get(task.state)
+
+
+def require_success(tasks: Sequence[Task]) -> None:
+    if troubles := [text for task in tasks if (text := trouble(task))]:
+        raise EarthEngineError("\n".join(troubles))

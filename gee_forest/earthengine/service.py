@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gee_forest.earthengine.assets import asset_kind
-from gee_forest.earthengine.catalogue import scene_counts, scene_indexes
+from gee_forest.earthengine.composites import scene_counts, scene_indexes
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.graph import Place, band_names, reach, to_image, to_scene_image
 from gee_forest.earthengine.manifest import NODATA
@@ -48,8 +48,7 @@ class Service:
         self._lock = threading.Lock()
 
     def sign_in(self) -> None:
-        with signed_in(self._connection):
-            pass
+        ask(self._connection, lambda: None)
 
     def download(self, expressions: Sequence[Expression], tile: Tile) -> Values:
         """The pixels of a tile, shaped (expressions, height, width)."""
@@ -104,8 +103,7 @@ class Service:
 
     def asset_bands(self, asset: str) -> tuple[bool, list[str]]:
         """Whether the asset is a collection, and the bands of it or of its first image."""
-        with signed_in(self._connection):
-            kind = asset_kind(asset)
+        kind = ask(self._connection, lambda: asset_kind(asset))
         if kind == "IMAGE":
             return False, self._value(lambda: ee.Image(asset).bandNames())
         if kind == "IMAGE_COLLECTION":

@@ -21,9 +21,8 @@ from gee_forest.earthengine.credentials import find_credentials
 from gee_forest.earthengine.destinations import ASSET, Destination
 from gee_forest.earthengine.failures import NoAnswerError
 from gee_forest.earthengine.jobs import Job
-from gee_forest.earthengine.ledger import Ledger, Task
+from gee_forest.earthengine.ledger import Ledger, Task, require_success
 from gee_forest.earthengine.session import signed_in
-from gee_forest.earthengine.task_failures import require_success
 from gee_forest.earthengine.transport import attempts
 from gee_forest.errors import InputError, suggestion
 from gee_forest.files import fingerprint

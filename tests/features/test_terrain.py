@@ -5,7 +5,7 @@ from affine import Affine
 from pyproj import CRS, Geod, Transformer
 
 from gee_forest.errors import InputError
-from gee_forest.features.statistics import illumination_response
+from gee_forest.features.calibration import illumination_response
 from gee_forest.features.terrain import FEATURES
 from gee_forest.grid import Grid
 from tests.makers import centres, feature_images, inputs_of, make_grid, write_raster

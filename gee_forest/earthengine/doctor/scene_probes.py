@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gee_forest.earthengine.assets import seamless
-from gee_forest.earthengine.catalogue import SCENE_INDEX, SCENE_TIME
-from gee_forest.earthengine.composites import reduce_scenes
+from gee_forest.earthengine.composites import SCENE_INDEX, SCENE_TIME, reduce_scenes
 from gee_forest.earthengine.doctor.findings import MismatchError, require_close
 from gee_forest.earthengine.doctor.patterns import GRID, PIXEL_M, WEST
 from gee_forest.earthengine.masks import constant

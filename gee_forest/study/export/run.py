@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gee_forest.earthengine.destinations import ASSET, DRIVE, STORAGE, Destination
 from gee_forest.earthengine.exports import Export
-from gee_forest.earthengine.task_failures import require_success
+from gee_forest.earthengine.ledger import require_success
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.feature import Feature
 from gee_forest.frozen.model import load_model

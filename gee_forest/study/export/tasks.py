@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gee_forest.earthengine.ledger import LEDGER, Task
-from gee_forest.earthengine.task_failures import require_success, trouble
+from gee_forest.earthengine.ledger import LEDGER, Task, require_success, trouble
 from gee_forest.errors import EarthEngineError, GeeForestError, InputError, listing, suggestion
 from gee_forest.study.display import summary_html
 from gee_forest.study.export.collect import collect, manifest_of
