@@ -1,5 +1,6 @@
 """The pieces of a split export as one raster, once it is sure that none is missing."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
@@ -14,6 +15,8 @@ from gee_forest.earthengine.manifest import Corner, Manifest, piece_name, piece_
 from gee_forest.errors import InputError, listing
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.raster import Raster
+
+logger = logging.getLogger(__name__)
 
 IF_SKIPPED = "If the export has no such piece, having skipped it as empty, pass --allow-gaps."
 # More than any export has. A name with a wild offset would make the list of gaps endless.
@@ -115,6 +118,14 @@ def _expected(export: str, pieces: list[Piece]) -> set[Corner]:
         # The service numbers files only if there are several.
         height, width = pieces[0].tile.shape
         return {(0, 0), (0, width) if width >= height else (height, 0)}
+    if min(len(rows), len(cols)) > 2 and {one.tile.shape for one in pieces} == {
+        (rows.step, cols.step)
+    }:
+        # A last row and a last column are hardly lost together, so the export was cut to fit.
+        logger.warning(
+            "All pieces of %s are of full size, so it is taken to end where they do.", export
+        )
+        return set(product(rows[:-1], cols[:-1]))
     return set(product(rows, cols))
 
 

@@ -83,6 +83,19 @@ def test_a_missing_row_or_column_is_named(tmp_path, values, model, lost):
         gf.predict(model, tmp_path / "in", tmp_path / "map.tif")
 
 
+@pytest.mark.parametrize("shape", [(13, 11), (16, 16)])
+@pytest.mark.parametrize("lost", [(0, 0), (8, 8)])
+def test_a_county_in_four_pieces_is_seamless_and_a_gap_is_named(tmp_path, model, shape, lost):
+    values = np.random.default_rng(0).uniform(1, 100, (2, *shape)).astype("float32")
+    paths = write_pieces(tmp_path / "in", values)
+    gf.predict(model, tmp_path / "in", tmp_path / "map.tif")
+    np.testing.assert_allclose(read_raster(tmp_path / "map.tif"), values[0] + 2 * values[1], 1e-5)
+    paths[lost].unlink()
+    with pytest.raises(gf.InputError, match=f"lacks {paths[lost].name}\\. "):
+        gf.predict(model, tmp_path / "in", tmp_path / "other.tif")
+    assert len(paths) == 4 and not (tmp_path / "other.tif").exists()
+
+
 def test_an_allowed_gap_is_empty_and_not_zero(tmp_path, values, model):
     write_pieces(tmp_path / "in", values)[0, 0].unlink()
     counts = gf.predict(model, tmp_path / "in", tmp_path / "map.tif", allow_gaps=True)

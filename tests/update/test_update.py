@@ -203,6 +203,32 @@ def test_a_killed_run_resumes_and_a_second_run_is_kept_out(maps, mapped):
     assert set(states(maps.update("2030-01-01")).values()) == {"mapped"} and mapped == ["2022"]
 
 
+def test_a_stopped_update_leaves_nothing_that_was_made_of_a_replaced_map(forest, monkeypatch):
+    forest.add_scene("2021-07-01")
+    forest.add_scene("2022-07-01")
+    forest.update("2023-01-01")
+    made_of_2021 = ["periods.csv", "estimates.csv", "2021/estimates.csv", "2022/changes.csv"]
+    assert all((forest.periods / name).exists() for name in made_of_2021)
+    forest.add_scene("2021-08-01", felled=[5])
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(work, "drift", lambda *arguments: 1 / 0)
+        forest.update("2023-01-01")
+    assert not any((forest.periods / name).exists() for name in made_of_2021)
+    assert forest.update("2023-01-01").ran == ()
+    assert list(pd.read_csv(forest.periods / "changes.csv").since) == [2020, 2021]
+
+
+def test_a_scene_that_changes_while_its_period_is_mapped_stops_the_update(maps, monkeypatch):
+    maps.add_scene("2021-07-01")
+    make_map = work.make_map
+    monkeypatch.setattr(
+        work, "make_map", lambda *given: (make_map(*given), maps.add_scene("2021-07-01", nir=9))[0]
+    )
+    with pytest.raises(gf.InputError, match=r"20210701\.tif changed during the run"):
+        maps.update()
+    assert not (maps.periods / "2021/map.tif").exists()
+
+
 def test_other_peoples_files_and_newer_ledgers_are_left_alone(maps):
     (maps.periods / "2020").mkdir(parents=True)
     (maps.periods / "2020/map.tif").write_text("mine")
