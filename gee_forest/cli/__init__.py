@@ -1,6 +1,8 @@
 """The commands: each parses, calls one function and shows the result."""
 
+import atexit
 import errno
+import gc
 import logging
 import signal
 import sys
@@ -49,12 +51,20 @@ def options(version: bool = typer.Option(False, "--version", help="Show the vers
         raise typer.Exit
 
 
+def _spare_the_memory_managers() -> None:
+    # Searching the libraries' objects for garbage would add half a second to every exit.
+    atexit.register(gc.freeze)
+    # Once glibc has freed a block this large, it reuses smaller ones instead of mapping new pages.
+    bytes(31 << 20)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, 2 when the user's input is at fault and 1 otherwise."""
     arguments = sys.argv[1:] if arguments is None else arguments
     logging.basicConfig(format="Note: %(message)s")
     # A scheduler's stop removes scratch files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    _spare_the_memory_managers()
     try:
         app([word for word in arguments if word != "--debug"], prog_name="gee-forest")
     except Exception as error:

@@ -11,12 +11,7 @@ from gee_forest.ensembles.hierarchy import HierarchyClassifier
 from gee_forest.ensembles.recipes import CLASSIFIERS
 from gee_forest.frozen.forms import Form
 from gee_forest.models.class_tree import ROOT
-from gee_forest.models.freeze import form_of, freeze
-
-
-def kept_features(pipeline: Pipeline) -> list[str]:
-    """The features that the prediction depends on, in the table's order."""
-    return list(freeze(pipeline).features)
+from gee_forest.models.freeze import form_of
 
 
 def ranked_features(pipeline: Pipeline) -> list[str]:
