@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 def test_a_missing_extra_installs_its_libraries_into_this_python():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = project["optional-dependencies"]
-    assert set(EXTRAS) == set(extras) - {"all", "dev"}
+    assert set(EXTRAS) == set(re.findall(r"\w+", extras["all"][0].partition("[")[2]))
     for extra in EXTRAS:
         command = str(missing_extra("It", extra)).partition(": ")[2]
         assert shlex.split(command) == [sys.executable, "-m", "pip", "install", *extras[extra]]
