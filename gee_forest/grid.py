@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ Bounds = tuple[float, float, float, float]
 PIXEL_TOLERANCE = 1e-6
 # Interpolating pixel areas over this distance is right to about one part in a million.
 AREA_STEP_M = 5000
+WGS_84 = CRS(4326)
+METRES = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
 
 
 class Tile(NamedTuple):
@@ -84,13 +86,45 @@ class Grid:
     def bounds(self) -> Bounds:
         return self.outline.bounds
 
+    @property
+    def centre(self) -> tuple[float, float]:
+        x, y = self.to_world(self.height / 2, self.width / 2)
+        return float(x), float(y)
+
+    @cached_property
+    def columns_around(self) -> int | None:
+        """After how many columns the grid repeats itself, if it goes right round the Earth."""
+        columns = turn(self.crs) / abs(self.transform.a) if self.is_upright else 0
+        return round(columns) if 0 < columns < self.width + 0.01 else None
+
+    @property
+    def reach(self) -> shapely.Polygon:
+        """The outline, continued on both sides where the grid repeats itself."""
+        more = self.columns_around or 0
+        return self.crop(Tile(0, -more, self.height, self.width + 2 * more)).outline
+
+    def near(self, x: float) -> "Grid":
+        """The same places, numbered so that they lie within half a turn of the Earth from `x`."""
+        t, middle = self.transform, self.centre[0]
+        west = t.c + float(turns_towards(x, middle, self.crs))
+        return Grid(self.crs, Affine(t.a, t.b, west, t.d, t.e, t.f), self.height, self.width)
+
+    def from_crs(self, shape: shapely.Geometry, crs: CRS) -> shapely.Geometry:
+        """An outline in the grid's CRS, and on its side of the antimeridian."""
+        return unwrapped(to_crs(shape, crs, self.crs), self.crs, self.centre[0])
+
+    def pixel_at(self, other: "Grid") -> "Grid":
+        """The pixel in the middle of `other`. In a wide grid, its size depends on the place."""
+        x, y = self.from_crs(shapely.Point(other.centre), other.crs).coords[0]
+        return self.crop(self.covering_points([x], [y])) if math.isfinite(x + y) else self
+
     @cached_property
     def pixel_sides_m(self) -> tuple[float, float]:
         """The width and height of the central pixel on the ground."""
         x, y = self.to_world(
             self.height / 2 + np.array([0, 0, 1]), self.width / 2 + np.array([0, 1, 0])
         )
-        lon, lat = Transformer.from_crs(self.crs, 4326, always_xy=True).transform(x, y)
+        lon, lat = transformer(self.crs, WGS_84).transform(x, y)
         across, down = Geod(ellps="WGS84").inv(lon[[0, 0]], lat[[0, 0]], lon[1:], lat[1:])[2]
         return float(across), float(down)
 
@@ -120,8 +154,8 @@ class Grid:
     def _towards_space(self) -> tuple[Transformer, Transformer]:
         # A change of datum may jump between neighbouring pixels, so the grid keeps its own.
         degrees = GeographicCRS(datum=self.crs.datum)
-        to_degrees = Transformer.from_crs(self.crs, degrees, always_xy=True)
-        return to_degrees, Transformer.from_crs(4979, 4978, always_xy=True)
+        to_degrees = transformer(self.crs, degrees)
+        return to_degrees, transformer(CRS(4979), CRS(4978))
 
     def to_world(self, rows: ArrayLike, cols: ArrayLike) -> tuple[NDArray, NDArray]:
         """The x and y of positions in pixels. A pixel's centre is at its index plus 0.5."""
@@ -149,6 +183,14 @@ class Grid:
     def crop(self, tile: Tile) -> "Grid":
         t, (x, y) = self.transform, self.to_world(tile.row, tile.col)
         return Grid(self.crs, Affine(t.a, t.b, float(x), t.d, t.e, float(y)), *tile.shape)
+
+    def coarsened(self, across: float, down: float | None = None) -> "Grid":
+        """The same land from the same corner, in pixels that are so many times as large."""
+        t, down = self.transform, down or across
+        transform = Affine(t.a * across, t.b * down, t.c, t.d * across, t.e * down, t.f)
+        return Grid(
+            self.crs, transform, math.ceil(self.height / down), math.ceil(self.width / across)
+        )
 
     def place_in(self, other: "Grid") -> Tile | None:
         """This grid as a tile of `other`, if their pixels coincide."""
@@ -180,5 +222,62 @@ def to_crs(shape: shapely.Geometry, source: CRS, target: CRS) -> shapely.Geometr
     if source.equals(target, ignore_axis_order=True):
         return shape
     dense = shapely.segmentize(shape, shape.length / 128) if shape.length else shape
-    transformer = Transformer.from_crs(source, target, always_xy=True)
-    return shapely.transform(dense, transformer.transform, interleaved=False)
+    return shapely.transform(dense, transformer(source, target).transform, interleaved=False)
+
+
+def map_unit_m(crs: CRS) -> float:
+    """The length of a unit of x and y, or 1 for degrees."""
+    return crs.axis_info[0].unit_conversion_factor if crs.is_projected else 1.0
+
+
+def height_unit_m(crs: CRS) -> float | None:
+    """The length of a unit of height, if the CRS has heights."""
+    return next((a.unit_conversion_factor for a in crs.axis_info if a.direction == "up"), None)
+
+
+def utm_zone(lon: float, lat: float) -> CRS:
+    return CRS.from_epsg((32601 if lat >= 0 else 32701) + math.floor(lon / 6 + 30) % 60)
+
+
+@lru_cache
+def transformer(source: CRS, target: CRS) -> Transformer:
+    """With x first. Finding one takes milliseconds, and threads may share it."""
+    return Transformer.from_crs(source, target, always_xy=True)
+
+
+@lru_cache
+def turn(crs: CRS) -> float:
+    """How much x grows once round the Earth, in degrees or a CRS such as Web Mercator; else 0."""
+    if crs.is_geographic:
+        return round(2 * math.pi / crs.axis_info[0].unit_conversion_factor, 6)
+    from_degrees = transformer(GeographicCRS(datum=crs.datum), crs)
+    west, east, north = from_degrees.transform([10, 11, 10], [10, 10, 50])[0]
+    return 360 * (east - west) if math.isfinite(west) and abs(north - west) < 1e-6 else 0
+
+
+def turns_towards(goal: float, x: ArrayLike, crs: CRS) -> NDArray[np.float64]:
+    """What to add to `x`, in whole turns, to bring it nearest to `goal`."""
+    gap, period = np.nan_to_num(np.subtract(goal, x), posinf=0, neginf=0), turn(crs)
+    return period * np.round(gap / period) if period else np.zeros_like(gap)
+
+
+def unwrapped(shapes: Any, crs: CRS, near: float | None = None) -> Any:
+    """Shapes whose edges take the short way across the antimeridian, each part `near` an x."""
+    if not (period := turn(crs)):
+        return shapes
+    points, part = shapely.get_coordinates(shapely.get_parts(shapes), return_index=True)
+    if not len(points):
+        return shapes
+    x, firsts = points[:, 0], np.flatnonzero(np.diff(part, prepend=-1))
+    sizes = np.diff(firsts, append=len(x))
+    steps = np.diff(np.nan_to_num(x, posinf=0, neginf=0), prepend=0) / period
+    # An edge of exactly one turn, as in a box round the world, is meant to be that long.
+    jumps = np.where((np.abs(steps) > 0.9) & (np.abs(np.abs(steps) - 1) > 1e-9), np.sign(steps), 0)
+    jumps[firsts] = 0
+    # A ring round a pole crosses once, and would not close.
+    jumps[np.add.reduceat(jumps, firsts).repeat(sizes) != 0] = 0
+    x -= period * np.cumsum(jumps)
+    if near is not None:
+        middles = (np.minimum.reduceat(x, firsts) + np.maximum.reduceat(x, firsts)) / 2
+        x += turns_towards(near, middles, crs).repeat(sizes)
+    return shapely.transform(shapes, lambda _: points)

@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from gee_forest.features.calibration import Statistic
 from gee_forest.features.expression import Constant, Expression, apply, total
 from gee_forest.features.feature import Feature
 from gee_forest.features.neighbourhoods import Shift
-from gee_forest.features.sources import Position, Scenes
+from gee_forest.features.sources import Position, Scenes, Statistic
 
 FEATURES = ("elevation", "slope", "aspect", "northness", "eastness", "aspect_class")
 # Each class's sectors, clockwise in degrees, as they lie north of the equator.
@@ -44,7 +43,7 @@ class Terrain:
     def gradient(self) -> tuple[Expression, Expression]:
         """The rise per metre eastwards and northwards."""
         (east_a, north_a), (east_d, north_d) = _step_m(0, 1), _step_m(1, 0)
-        across, down = _difference(self.elevation_m, 0, 1), _difference(self.elevation_m, 1, 0)
+        across, down = _rise(self.elevation_m, 0, 1), _rise(self.elevation_m, 1, 0)
         area = east_a * north_d - east_d * north_a
         return (across * north_d - down * north_a) / area, (down * east_a - across * east_d) / area
 
@@ -118,6 +117,12 @@ def _wrapped(degrees: Expression, lowest: float = 0) -> Expression:
 
 def _difference(value: Expression, down: int, across: int) -> Expression:
     return Shift(value, down, across) - Shift(value, -down, -across)
+
+
+def _rise(height: Expression, down: int, across: int) -> Expression:
+    """The central difference or, at the edge of the model, twice that to the one neighbour."""
+    ahead, behind = Shift(height, down, across) - height, height - Shift(height, -down, -across)
+    return apply("fill", ahead, behind) + apply("fill", behind, ahead)
 
 
 def _step_m(down: int, across: int) -> tuple[Expression, Expression]:

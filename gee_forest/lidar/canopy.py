@@ -1,12 +1,15 @@
 """Canopy height from point clouds, or from a surface model and a terrain model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
 from gee_forest.errors import InputError, listing, missing_extra
+from gee_forest.files import files_below, together
 from gee_forest.lidar.from_surfaces import Elevation, from_surfaces
 from gee_forest.lidar.offset import Offset
 from gee_forest.lidar.outputs import CanopyHeight, claim
@@ -58,30 +61,26 @@ def chm(
         from gee_forest.lidar.clouds import open_clouds
         from gee_forest.lidar.from_points import from_points
 
-        result = from_points(
-            open_clouds(paths, crs, unit_m),
-            claim(Path(output), ["chm", "dtm", "dsm"], paths, overwrite),
-            resolution_m=resolution_m or 1.0,
-            max_height_m=max_height_m,
-            max_gap_m=max_gap_m,
-            refilter=refilter,
+        layers, clouds = ["chm", "dtm", "dsm"], open_clouds(paths, crs, unit_m)
+        measure: Callable[..., CanopyHeight] = partial(
+            from_points, clouds, max_gap_m=max_gap_m, refilter=refilter
         )
+        resolution_m = resolution_m or 1.0
     else:
         if len(paths) != 1 or paths[0].suffix.lower() in CLOUD_SUFFIXES or crs or refilter:
             raise InputError(
                 "--terrain goes with one surface raster, and not with point clouds, --crs or "
                 "--refilter. Join tiles of a surface with gdalbuildvrt."
             )
-        models = Elevation(paths[0], unit_m), Elevation(Path(terrain), unit_m)
-        result = from_surfaces(
-            *models,
-            claim(Path(output), ["chm"], [paths[0], Path(terrain)], overwrite),
-            resolution_m=resolution_m,
-            max_height_m=max_height_m,
-            offset=Offset(*offset_m) if offset_m else None,
-        )
+        layers, paths = ["chm"], [paths[0], Path(terrain)]
+        models = (Elevation(path, unit_m) for path in paths)
+        measure = partial(from_surfaces, *models, offset=Offset(*offset_m) if offset_m else None)
+    files = claim(Path(output), layers, paths, overwrite)
+    with together(Path(output).parent, paths) as scratch:
+        staged = {layer: scratch / path.name for layer, path in files.items()}
+        result = measure(staged, resolution_m=resolution_m, max_height_m=max_height_m)
     warn_of_repairs(result.counts, max_height_m)
-    return result
+    return replace(result, files=files)
 
 
 def _cloud_files(paths: list[Path]) -> list[Path]:
@@ -89,8 +88,7 @@ def _cloud_files(paths: list[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        # Names that start with a dot are the litter that macOS leaves on shared disks.
-        files = sorted(path.rglob("[!.]*")) if path.is_dir() else [path]
+        files = files_below(path) if path.is_dir() else [path]
         found += [file.resolve() for file in files if file.suffix.lower() in CLOUD_SUFFIXES]
         if path.is_file() and path.suffix.lower() not in CLOUD_SUFFIXES:
             raise InputError(

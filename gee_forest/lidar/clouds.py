@@ -11,12 +11,14 @@ import laspy
 import numpy as np
 from lazrs import LazrsError
 from numpy.typing import NDArray
-from pyproj import CRS, Transformer
+from pyproj import CRS
 from pyproj.database import get_units_map
 from pyproj.exceptions import CRSError
 
 from gee_forest.errors import InputError, listing
-from gee_forest.lidar.units import height_unit_m, map_unit_m, note_guessed_feet
+from gee_forest.grid import height_unit_m, map_unit_m, transformer, utm_zone
+from gee_forest.lidar.units import note_guessed_feet
+from gee_forest.local.raster import damaged
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ class Cloud:
 
     def read(self, crs: CRS) -> Iterator[tuple[NDArray[np.float64], NDArray[np.bool_]]]:
         """Chunks of x, y and z in metres, without noise and water, and which points are ground."""
-        moved = Transformer.from_crs(self.crs, crs, always_xy=True) if self.crs != crs else None
+        moved = transformer(self.crs, crs) if self.crs != crs else None
         units = [map_unit_m(crs), map_unit_m(crs), self.stated_unit_m or map_unit_m(self.crs)]
         for chunk in self._chunks():
             classes = np.asarray(chunk.classification)
@@ -59,7 +61,7 @@ class Cloud:
                 found += len(chunk)
                 yield chunk
         if found < self.count:
-            raise _damaged(self.path, f"{found:,} of its {self.count:,} points are there")
+            raise damaged(self.path, f"{found:,} of its {self.count:,} points are there")
 
 
 def open_clouds(paths: list[Path], crs: str | None, unit_m: float | None) -> list[Cloud]:
@@ -84,8 +86,7 @@ def common_crs(clouds: list[Cloud]) -> CRS:
     """The CRS of most files or, if that is in degrees, their UTM zone."""
     crs = Counter(cloud.crs for cloud in clouds).most_common(1)[0][0]
     if crs.is_geographic:
-        lon, lat = next(cloud.corner for cloud in clouds if cloud.crs == crs)
-        crs = CRS.from_epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60)
+        crs = utm_zone(*next(cloud.corner for cloud in clouds if cloud.crs == crs))
     if others := [cloud.path.name for cloud in clouds if cloud.crs != crs]:
         logger.warning(
             "Reprojected to %s, with heights left on their own datum: %s.",
@@ -99,7 +100,7 @@ def _cloud(path: Path, given: CRS | None, unit_m: float | None) -> Cloud | None:
     with _opened(path) as reader:
         header = reader.header
     if path.stat().st_size < max(header.offset_to_point_data, header.start_of_first_evlr):
-        raise _damaged(path, "it is shorter than its header says")
+        raise damaged(path, "it is shorter than its header says")
     if not header.point_count:
         return None
     keys = {
@@ -161,8 +162,4 @@ def _opened(path: Path) -> Iterator[laspy.LasReader]:
         with laspy.open(path) as reader:
             yield reader
     except (laspy.LaspyException, LazrsError, ValueError) as error:
-        raise _damaged(path, error) from error
-
-
-def _damaged(path: Path, cause: object) -> InputError:
-    return InputError(f"{path.name} is damaged or incomplete ({cause}). Copy or download it again.")
+        raise damaged(path, error) from error

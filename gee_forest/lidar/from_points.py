@@ -12,7 +12,7 @@ from affine import Affine
 from pyproj import CRS
 
 from gee_forest.errors import InputError, listing
-from gee_forest.grid import Grid, Tile
+from gee_forest.grid import Grid, Tile, map_unit_m
 from gee_forest.lidar.clouds import Cloud, common_crs
 from gee_forest.lidar.ground import CELL_MM, find_ground, on_one_surface
 from gee_forest.lidar.heights import classed_ground, clean_points, square_layers
@@ -20,7 +20,6 @@ from gee_forest.lidar.outputs import CanopyHeight, Part, write_layers
 from gee_forest.lidar.repair import WORRYING_SHARE
 from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Square, Squares
 from gee_forest.lidar.tin import Tin, lowest_points
-from gee_forest.lidar.units import map_unit_m
 from gee_forest.progress import track
 from gee_forest.tiles import run_parallel
 
@@ -60,9 +59,8 @@ def from_points(
     crs, pixel, gap = common_crs(clouds), round(resolution_m * MM), round(max_gap_m * MM)
     margin = max(gap + pixel + 2 * MM, LEAST_MARGIN_MM)
     size = math.ceil(max(SIDE_MM, 2 * margin) / pixel)
-    files["chm"].parent.mkdir(parents=True, exist_ok=True)
     # Beside the output, as the system's temporary folder is often small or held in memory.
-    with tempfile.TemporaryDirectory(prefix=".", suffix=".part", dir=files["chm"].parent) as folder:
+    with tempfile.TemporaryDirectory(dir=files["chm"].parent) as folder:
         squares, filtered = (Squares(Path(folder, name), size * pixel, margin) for name in "ab")
         survey = _sort(clouds, crs, squares, pixel, refilter)
         extent = _extent(survey, clouds, size)

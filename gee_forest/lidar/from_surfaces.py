@@ -2,20 +2,17 @@
 
 import logging
 import math
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import rasterio
-from affine import Affine
 from numpy.typing import NDArray
 
 from gee_forest.errors import InputError
-from gee_forest.grid import Grid, Tile, to_crs
+from gee_forest.grid import Grid, Tile, map_unit_m
 from gee_forest.lidar.offset import SEARCH_M, Offset, Sample, estimate_offset
 from gee_forest.lidar.outputs import CanopyHeight, Part, write_layers
 from gee_forest.lidar.repair import repair
-from gee_forest.lidar.units import METRES, height_unit_m, map_unit_m, note_guessed_feet
+from gee_forest.lidar.units import note_guessed_feet
 from gee_forest.local.alignment import AlignedRaster
 from gee_forest.local.raster import Raster
 from gee_forest.tiles import run_parallel, split
@@ -26,11 +23,6 @@ TILE = 512
 PATCH, PATCHES, SAMPLE_CELLS = 64, 200, 60_000
 # Blocks of this many pixels go to the sample's two halves in turn.
 BLOCK = 16
-BAND_UNITS = (
-    METRES
-    | dict.fromkeys(["metre", "meter", "metres", "meters"], METRES["m"])
-    | {"foot": METRES["ft"], "feet": METRES["ft"], "us survey foot": METRES["us-ft"]}
-)
 
 
 class Elevation:
@@ -42,14 +34,10 @@ class Elevation:
             raise InputError(
                 f"{path.name} has {len(raster.band_names)} bands. Give one band of elevations."
             )
-        with rasterio.open(path) as dataset:
-            stated = BAND_UNITS.get((dataset.units[0] or "").lower())
-        unit_m = stated or height_unit_m(raster.grid.crs) or unit_m
+        unit_m = raster.height_unit_m or unit_m
         if not unit_m and map_unit_m(raster.grid.crs) != 1:
             note_guessed_feet([path.name])
         self._unit_m = unit_m or map_unit_m(raster.grid.crs)
-        # Heights are compared as they stand, so the warper must not see a vertical datum.
-        raster.grid = replace(raster.grid, crs=raster.grid.crs.to_2d())
 
     def on(self, grid: Grid) -> AlignedRaster:
         return AlignedRaster(self.raster, grid, "smooth", None)
@@ -94,7 +82,7 @@ def from_surfaces(
 
 def _shared_grid(surface: Raster, terrain: Raster) -> Grid:
     grid = surface.grid
-    outline = to_crs(terrain.grid.outline, terrain.grid.crs, grid.crs)
+    outline = grid.from_crs(terrain.grid.outline, terrain.grid.crs)
     if not np.isfinite(outline.bounds).all():  # A terrain model of half the world.
         return grid
     if shared := grid.covering(outline.bounds).overlap(grid.whole):
@@ -103,11 +91,7 @@ def _shared_grid(surface: Raster, terrain: Raster) -> Grid:
 
 
 def _with_pixels(grid: Grid, size_m: float) -> Grid:
-    across, down = size_m * np.hypot(*_to_pixels(grid).T)[::-1]
-    shape = math.ceil(grid.height / down), math.ceil(grid.width / across)
-    t = grid.transform
-    transform = Affine(t.a * across, t.b * down, t.c, t.d * across, t.e * down, t.f)
-    return Grid(grid.crs, transform, *shape)
+    return grid.coarsened(*size_m * np.hypot(*_to_pixels(grid).T)[::-1])
 
 
 def _to_pixels(grid: Grid) -> NDArray:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from gee_forest.frozen.compiling import kernel
-from gee_forest.lidar.ground import on_one_surface
+from gee_forest.lidar.ground import NEIGHBOURS, on_one_surface
 from gee_forest.lidar.noise import is_noise, isolated_voxels
 from gee_forest.lidar.repair import FAR_BELOW_M, fill_pinholes, repair
 from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Points, Square, Squares
@@ -19,6 +19,8 @@ from gee_forest.lidar.tin import Tin, lowest_points
 FINE_MM = 500
 # Terrain this near to ground returns that lie far under it is not to be trusted.
 DOUBT_MM = 25 * MM
+# Ground is plentiful where each place has `NEIGHBOURS` of its returns within this distance.
+PLENTY_MM = 6 * MM
 
 
 def clean_points(squares: Squares, square: Square, dropped: list[Points]) -> Iterator[Points]:
@@ -48,7 +50,8 @@ def square_layers(
 ) -> tuple[dict[str, NDArray[np.float32]], Counter[str]]:
     """The layers in metres. `filtered` holds the ground that the filter found."""
     ground = chain(classed_ground(squares, square), filtered.read(square))
-    tin = Tin(lowest_points(ground, squares.span, FINE_MM), gap)
+    lowest = lowest_points(ground, squares.span, FINE_MM)
+    tin = Tin(lowest, gap)
     terrain = tin.raster(np.zeros(2), FINE_MM, squares.span // FINE_MM)
 
     # One more pixel all round gives the outermost ones their neighbours.
@@ -67,11 +70,17 @@ def square_layers(
     above = noise[:, UP] - terrain[noise[:, SOUTH] // FINE_MM, noise[:, EAST] // FINE_MM]
     sunken = noise[above < FAR_BELOW_M * MM]
     counts["sunken"] = int(squares.inside(square, sunken).sum())
-    if is_filtered and len(hidden := on_one_surface(sunken)):
+    if is_filtered and len(hidden := _hidden_ground(sunken, lowest)):
         is_doubtful = _near(hidden, corner, pixel, size) & np.isfinite(dtm)
         chm[is_doubtful] = dtm[is_doubtful] = np.nan
         counts["doubtful"] = int(is_doubtful.sum())
     return {"chm": chm, "dtm": dtm.astype(np.float32), "dsm": dsm}, counts
+
+
+def _hidden_ground(sunken: Points, ground: Points) -> Points:
+    """Returns under the terrain are stray only where plenty of ground was found above them."""
+    distances = KDTree(ground[:, :UP]).query(sunken[:, :UP], [NEIGHBOURS])[0][:, 0]
+    return np.concatenate([sunken[distances > PLENTY_MM], on_one_surface(sunken)])
 
 
 def _near(hidden: Points, corner: NDArray, pixel: int, size: int) -> NDArray[np.bool_]:

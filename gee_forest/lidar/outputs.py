@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gee_forest.cog import cog_writer, is_own_map
 from gee_forest.errors import InputError
-from gee_forest.files import set_sidecars_aside
+from gee_forest.files import require_free
 from gee_forest.grid import Grid, Tile
 from gee_forest.lidar.offset import Offset
 
@@ -48,10 +48,7 @@ def claim(output: Path, layers: list[str], inputs: list[Path], overwrite: bool) 
         for layer in layers
     }
     for path in filter(Path.exists, files.values()):
-        if any(path.samefile(source) for source in inputs):
-            raise InputError(f"{path} is an input. Choose another name for the output.")
-        if not overwrite and not is_own_map(path, command=COMMAND):
-            raise InputError(f"{path} already exists. Choose another name, or pass --overwrite.")
+        require_free(path, inputs, may_replace=overwrite or is_own_map(path, command=COMMAND))
     return files
 
 
@@ -74,6 +71,4 @@ def write_layers(
         if not counts["cells"]:
             tall = f" {counts['too_tall']:,} are over --max-height." if counts["too_tall"] else ""
             raise InputError(f"No cell has a canopy height.{tall} {if_empty}")
-    for path in files.values():
-        set_sidecars_aside(path)
     return counts

@@ -7,12 +7,11 @@ from functools import lru_cache, partial
 
 import numpy as np
 from numpy.typing import NDArray
-from pyproj import Transformer
 from rasterio.enums import Resampling
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.warp import reproject
 
-from gee_forest.grid import PIXEL_TOLERANCE, Grid, Tile
+from gee_forest.grid import PIXEL_TOLERANCE, Grid, Tile, transformer, turn, turns_towards
 from gee_forest.local.raster import Raster
 from gee_forest.tiles import blocks
 
@@ -22,6 +21,8 @@ warnings.filterwarnings("ignore", "", NotGeoreferencedWarning, r"rasterio\.(warp
 LARGEST_BLOCK = 256
 # A source with this many pixels across one of the grid's is averaged, not picked from.
 FINER = 1.25
+# A surface is interpolated up to this many, as averages of so few pixels put stripes in slopes.
+FINER_SURFACE = 2
 # An average or a mode needs data over this share of its pixel.
 LEAST_COVER = 0.5
 
@@ -38,13 +39,14 @@ class AlignedRaster:
     """
 
     def __init__(self, raster: Raster, grid: Grid, resampling: str, nodata: float | None) -> None:
-        self.raster, self.grid = raster, grid
-        self._stored = partial(raster.read, nodata=nodata, is_flag=resampling == "flags")
         source = raster.grid
-        self._place = grid.place_in(source)
+        self._stored = partial(raster.read, nodata=nodata, is_flag=resampling == "flags")
         self._same_crs = grid.crs.equals(source.crs, ignore_axis_order=True)
+        self.raster, self.grid = raster, grid.near(source.centre[0]) if self._same_crs else grid
+        self._place = self.grid.place_in(source)
         self._is_parallel = self._same_crs and grid.is_upright and source.is_upright
-        self.fineness = 1.0 if self._place else grid.pixel_size_m / source.pixel_size_m
+        self._here = source.pixel_at(grid)
+        self.fineness = 1.0 if self._place else grid.pixel_size_m / self._here.pixel_size_m
         # Smaller blocks keep what is read from a fine source near 1,000 pixels a side.
         self.block_size = min(LARGEST_BLOCK, 2 ** max(0, int(math.log2(1024 / self.fineness))))
         self.resampling = self._method(resampling)
@@ -73,6 +75,10 @@ class AlignedRaster:
         """The source's row and column at each pixel's centre. They broadcast to the tile."""
         rows = np.arange(tile.row, tile.row + tile.height)[:, None] + 0.5
         cols = np.arange(tile.col, tile.col + tile.width)[None, :] + 0.5
+        return self.cells_at(rows, cols)
+
+    def cells_at(self, rows: NDArray, cols: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The source's row and column at positions in fractional pixels."""
         if self._is_parallel:
             found_rows = self.raster.grid.to_pixels(*self.grid.to_world(rows, 0))[0]
             found_cols = self.raster.grid.to_pixels(*self.grid.to_world(0, cols))[1]
@@ -88,7 +94,9 @@ class AlignedRaster:
         if window is None:
             return np.full((len(bands), *block.shape), np.nan, np.float32)
         stored, source = self._stored(bands, window), self.raster.grid.crop(window)
-        values = _reproject(stored, source, target, self.resampling)
+        # Left to guess the scale, GDAL widens its bilinear kernel, which then bends even a plane.
+        scales = {"XSCALE": 1, "YSCALE": 1} if self.fineness < FINER_SURFACE else {}
+        values = _reproject(stored, source, target, self.resampling, **scales)
         if (
             self.resampling in (Resampling.average, Resampling.mode)
             and (gaps := np.isnan(stored)).any()
@@ -102,8 +110,10 @@ class AlignedRaster:
             return Resampling.nearest
         if name not in ("auto", "classes", "smooth"):
             return Resampling[name]
+        if name == "smooth" and self.fineness < FINER_SURFACE:
+            return Resampling.bilinear
         if self.fineness < FINER:
-            return Resampling.bilinear if name == "smooth" else Resampling.nearest
+            return Resampling.nearest
         return (
             Resampling.mode if name == "classes" or self.raster.has_classes else Resampling.average
         )
@@ -118,7 +128,8 @@ class AlignedRaster:
     def _to_source(self, x: NDArray, y: NDArray) -> tuple[NDArray, NDArray]:
         if self._same_crs:
             return x, y
-        return _transformer(self.grid.crs.srs, self.raster.grid.crs.srs).transform(x, y)
+        x, y = transformer(self.grid.crs, self._here.crs).transform(x, y)
+        return x + turns_towards(self._here.centre[0], x, self._here.crs), y
 
     def _source_window(self, target: Grid) -> Tile | None:
         x, y = self._to_source(*np.array(target.outline.exterior.xy))
@@ -129,7 +140,7 @@ class AlignedRaster:
         margin = 2 * math.ceil(self.fineness) + 1
         window = source.covering_points(x[known], y[known]).padded(margin)
         # The rim of nodata stops the warper from stretching the raster's edge outwards.
-        return window.overlap(source.whole.padded(margin))
+        return window if source.columns_around else window.overlap(source.whole.padded(margin))
 
 
 # Neighbouring plots, and the margins of neighbouring tiles, ask for the same blocks.
@@ -140,25 +151,27 @@ def _whole(positions: NDArray) -> NDArray[np.int64]:
     return np.floor(positions + PIXEL_TOLERANCE).astype(np.int64)
 
 
-@lru_cache
-def _transformer(source: str, target: str) -> Transformer:
-    return Transformer.from_crs(source, target, always_xy=True)
-
-
 def _reproject(
-    values: NDArray[np.float32], source: Grid, target: Grid, resampling: Resampling
+    values: NDArray[np.float32], source: Grid, target: Grid, resampling: Resampling, **options: int
 ) -> NDArray[np.float32]:
     result = np.full((len(values), target.height, target.width), np.nan, np.float32)
-    reproject(
-        values,
-        result,
-        src_transform=source.transform,
-        src_crs=source.crs,
-        src_nodata=np.nan,
-        dst_transform=target.transform,
-        dst_crs=target.crs,
-        dst_nodata=np.nan,
-        resampling=resampling,
-        UNIFIED_SRC_NODATA="NO",
-    )
+    # GDAL follows degrees across the antimeridian, but not Web Mercator: each side is warped.
+    half = turn(source.crs) / 2 if source.crs.is_projected else 0
+    for side in dict.fromkeys(
+        [source.near(-half / 2), source.near(half / 2)] if half else [source]
+    ):
+        reproject(
+            values,
+            result,
+            src_transform=side.transform,
+            src_crs=side.crs,
+            src_nodata=np.nan,
+            dst_transform=target.transform,
+            dst_crs=target.crs,
+            dst_nodata=np.nan,
+            init_dest_nodata=False,
+            resampling=resampling,
+            UNIFIED_SRC_NODATA="NO",
+            **options,
+        )
     return result

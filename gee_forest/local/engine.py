@@ -1,6 +1,6 @@
 """Evaluates expressions on files from disk, a tile at a time."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,12 @@ from gee_forest.features.neighbourhoods import CellMean, FineWindow, Shift, Text
 from gee_forest.features.sources import Composite, PolygonField, Position, RasterBand, Scenes
 from gee_forest.grid import Grid, Tile
 from gee_forest.local import neighbourhoods
-from gee_forest.local.alignment import LARGEST_BLOCK
+from gee_forest.local.alignment import LARGEST_BLOCK, AlignedRaster
 from gee_forest.local.arithmetic import Values, evaluate
 from gee_forest.local.composites import composites, scene_values
 from gee_forest.local.files import Files, SceneFinder
 from gee_forest.local.plan import Task, plan, same_in_every_scene
+from gee_forest.local.raster import Raster
 from gee_forest.tiles import run_parallel, split
 
 # Fewer pixels than this in a block are cheaper to compute one neighbourhood at a time.
@@ -25,17 +26,38 @@ NEIGHBOURHOOD = 32
 
 
 class LocalEngine:
-    """Paths in expressions are relative to `folder`."""
+    """Paths in expressions are relative to `folder`. Rasters that are `opened` are shared."""
 
-    def __init__(self, grid: Grid, folder: Path, scenes_in: SceneFinder | None = None) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        folder: Path,
+        scenes_in: SceneFinder | None = None,
+        opened: Mapping[Path, Raster] = {},
+    ) -> None:
         self.grid = grid
-        self.files = Files(grid, folder, scenes_in)
+        self.files = Files(grid, folder, scenes_in, opened)
 
     def sample(
         self, expressions: Sequence[Expression], rows: NDArray[np.int64], cols: NDArray[np.int64]
     ) -> NDArray[np.float32]:
         """Reads only the pixels' neighbourhoods."""
         return self._at_pixels(lambda tile: self.read(expressions, tile), expressions, rows, cols)
+
+    def windows_around(
+        self, nodes: Sequence[Expression], rows: NDArray[np.float64], cols: NDArray[np.float64]
+    ) -> NDArray[np.float32]:
+        """`FineWindow`s around positions in fractional pixels, not around the pixels' centres."""
+        values = np.empty((len(nodes), len(rows)), np.float32)
+        for task in plan(tuple(nodes)):
+            alike: list[Any] = task.nodes
+            cells = self._source_of(alike[0]).cells_at(rows, cols)
+            layers = [position for position, node in enumerate(nodes) if node in alike]
+            wanted: list[Any] = [nodes[layer] for layer in layers]
+            for group in _groups(*cells):
+                found = self._around_cells(wanted, cells[0][group], cells[1][group])
+                values[np.ix_(layers, group)] = found
+        return values
 
     def sample_scenes(
         self,
@@ -124,28 +146,34 @@ class LocalEngine:
         return [evaluate(nodes[0], inputs)]
 
     def _fine_windows(self, nodes: Sequence[FineWindow], tile: Tile) -> NDArray[np.float64]:
-        from gee_forest.local.kernels.windows import window_statistics
-
-        first, statistics = nodes[0], [node.statistic for node in nodes]
-        bands = [node for node in first.input.walk() if isinstance(node, RasterBand)]
-        source = self.files.aligned(bands[0])
+        source = self._source_of(nodes[0])
         result = np.empty((len(nodes), *tile.shape))
         for part in split(tile, source.block_size):
-            rows, cols = np.broadcast_arrays(*source.cells(part))
-            window = Tile.around(rows, cols).padded(first.size // 2)
-            cells: dict[Expression, Values] = {
-                band: self.files.raster(band.path).read([band.band], window, band.nodata)[0]
-                for band in bands
-            }
-            result[:, *part.within(tile)] = window_statistics(
-                evaluate(first.input, cells),
-                first.size,
-                statistics,
-                round=first.round,
-                rows=rows - window.row,
-                cols=cols - window.col,
-            )
+            cells = np.broadcast_arrays(*source.cells(part))
+            result[:, *part.within(tile)] = self._around_cells(nodes, *cells)
         return result
+
+    def _source_of(self, node: FineWindow) -> AlignedRaster:
+        return self.files.aligned(next(n for n in node.input.walk() if isinstance(n, RasterBand)))
+
+    def _around_cells(self, nodes: Sequence[FineWindow], rows: NDArray, cols: NDArray) -> NDArray:
+        from gee_forest.local.kernels.windows import window_statistics
+
+        first = nodes[0]
+        window = Tile.around(rows, cols).padded(first.size // 2)
+        cells: dict[Expression, Values] = {
+            band: self.files.raster(band.path).read([band.band], window, band.nodata)[0]
+            for band in first.input.walk()
+            if isinstance(band, RasterBand)
+        }
+        return window_statistics(
+            evaluate(first.input, cells),
+            first.size,
+            [node.statistic for node in nodes],
+            round=first.round,
+            rows=rows - window.row,
+            cols=cols - window.col,
+        )
 
     def _at_pixels(
         self,

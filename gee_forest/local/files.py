@@ -1,6 +1,6 @@
 """The files that the local engine has open, each placed on the study's grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gee_forest.features.sources import Folder, PolygonField, RasterBand, Scenes
-from gee_forest.grid import Grid, Tile, to_crs
+from gee_forest.grid import Grid, Tile
 from gee_forest.local.alignment import AlignedRaster
-from gee_forest.local.polygons import Polygons
+from gee_forest.local.polygons import PolygonLand
 from gee_forest.local.positions import Positions
 from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.finding import find_scenes
@@ -34,10 +34,17 @@ def scene_finder(root: Path) -> SceneFinder:
 class Files:
     """Paths in expressions are relative to `folder`."""
 
-    def __init__(self, grid: Grid, folder: Path, scenes_in: SceneFinder | None = None) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        folder: Path,
+        scenes_in: SceneFinder | None = None,
+        opened: Mapping[Path, Raster] = {},
+    ) -> None:
         self.grid, self.folder = grid, folder
         self._scenes_in = scenes_in or scene_finder(folder)
-        self.raster = cache(lambda path: Raster(folder / path))
+        self._listed: dict[Folder, list[Scene]] = {}
+        self.raster = cache(lambda path: opened.get(Path(path)) or Raster(folder / path))
         self._aligned = cache(
             lambda path, *options: AlignedRaster(self.raster(path), grid, *options)
         )
@@ -49,9 +56,9 @@ class Files:
         self._layer = cache(self._read_layer)
         self._field = cache(self._read_field)
 
-    def __reduce__(self) -> tuple[type, tuple]:
-        """Another process opens the files anew."""
-        return Files, (self.grid, self.folder.absolute())
+    def __reduce__(self) -> tuple[type, tuple, dict]:
+        """Another process opens the files anew, but must see the same scenes."""
+        return Files, (self.grid, self.folder.absolute()), {"_listed": self._listed}
 
     @cached_property
     def positions(self) -> Positions:
@@ -66,24 +73,29 @@ class Files:
     def scenes(self, scenes: Scenes, tile: Tile) -> list[Scene]:
         """Those of the period that touch the tile."""
         assert scenes.folder
-        found = (one for one in self._scenes_in(scenes.folder) if scenes.holds(one.day))
+        if scenes.folder not in self._listed:
+            self._listed[scenes.folder] = self._scenes_in(scenes.folder)
+        found = (one for one in self._listed[scenes.folder] if scenes.holds(one.day))
         return [one for one in found if self._extent(next(iter(one.bands.values()))).overlap(tile)]
 
+    def land(self, path: str, layer: str | None) -> PolygonLand:
+        return self._layer(path, layer)[1]
+
     def field(self, node: PolygonField, tile: Tile) -> NDArray[np.float64]:
-        return self._field(node)[self._layer(node.path, node.layer)[1].at_centres(tile)]
+        return self._field(node)[self.land(node.path, node.layer).at_centres(tile)]
 
     def _find_extent(self, file: BandFile) -> Tile:
         source = self.scene_band(file).raster.grid
-        outline = to_crs(source.outline, source.crs, self.grid.crs)
+        outline = self.grid.from_crs(source.outline, source.crs)
         # A scene from the other side of the world has no place in the grid's CRS.
         is_near = np.isfinite(outline.bounds).all()
         return self.grid.covering(outline.bounds).padded(1) if is_near else Tile(0, 0, 0, 0)
 
-    def _read_layer(self, path: str, layer: str | None) -> tuple["PolygonLayer", Polygons]:
+    def _read_layer(self, path: str, layer: str | None) -> tuple["PolygonLayer", PolygonLand]:
         from gee_forest.plots.attributes import PolygonLayer
 
         found = PolygonLayer(self.folder / path, layer)
-        return found, Polygons(found.polygons, self.grid)
+        return found, PolygonLand(found.polygons, self.grid)
 
     def _read_field(self, node: PolygonField) -> NDArray[np.float64]:
         """Each polygon's value, and then the value for no polygon."""

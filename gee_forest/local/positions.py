@@ -2,9 +2,8 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from pyproj import Transformer
 
-from gee_forest.grid import Grid, Tile
+from gee_forest.grid import WGS_84, Grid, Tile, transformer
 
 # Degrees are exact this far apart and interpolated between, which is right to about a centimetre.
 KNOT_SPACING_M = 400
@@ -13,7 +12,7 @@ KNOT_SPACING_M = 400
 class Positions:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        self._to_degrees = Transformer.from_crs(grid.crs, 4326, always_xy=True)
+        self._to_degrees = transformer(grid.crs, WGS_84)
         self._step = int(np.clip(KNOT_SPACING_M / grid.pixel_size_m, 1, 64))
 
     def read(self, axis: str, tile: Tile) -> NDArray[np.float64]:

@@ -1,10 +1,11 @@
 """A raster file: what it holds, and its pixels with NaN for every kind of nodata."""
 
+import logging
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,20 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
 from gee_forest.errors import InputError, listing
-from gee_forest.grid import Grid, Tile
+from gee_forest.grid import METRES, Grid, Tile, height_unit_m
+from gee_forest.local import fills
 
-# What other programs write for "no data", whatever the file's own tag says.
-USUAL_FILLS = (-9999, -32768, 65535)
-# Infinities and the extremes of float32, another usual fill, lie beyond any measurement.
-LARGEST_VALUE = 1e30
+logger = logging.getLogger(__name__)
+
+# What a raster holds is judged from so many squares down and across, of this side.
+GLIMPSES, GLIMPSE = 5, 64
+# So many pixels a side of one value in a corner may be filling.
+CORNER = 4
+BAND_UNITS = (
+    METRES
+    | dict.fromkeys(["metre", "meter", "metres", "meters"], METRES["m"])
+    | {"foot": METRES["ft"], "feet": METRES["ft"], "us survey foot": METRES["us-ft"]}
+)
 
 
 class Raster:
@@ -31,34 +40,43 @@ class Raster:
         self.path = path
         self._dataset = dataset = _open(path)
         self._lock = threading.Lock()
-        self.grid = Grid(_crs(dataset.crs.to_wkt()), dataset.transform, *dataset.shape)
+        crs, heights_m = _crs(dataset.crs.to_wkt())
+        self.grid = Grid(crs, dataset.transform, *dataset.shape)
+        self.height_unit_m = BAND_UNITS.get((dataset.units[0] or "").lower()) or heights_m
         _require_on_earth(self.grid, path)
         self.scales: tuple[float, ...] = dataset.scales
         self.offsets: tuple[float, ...] = dataset.offsets
         self.has_classes = ColorInterp.palette in dataset.colorinterp
         self._nodata = dataset.nodatavals
-        self._has_mask = any(MaskFlags.per_dataset in flags for flags in dataset.mask_flag_enums)
+        flags = dataset.mask_flag_enums[0]
+        self._has_mask = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
         self.dtypes: tuple[str, ...] = dataset.dtypes
-        is_plain = not self._has_mask and set(self._nodata) <= {None, 0}
+        # GDAL heeds an alpha band only beside one or three others, and without a nodata value.
+        self._alphas = [
+            band
+            for band, meaning in enumerate(dataset.colorinterp, start=1)
+            if meaning == ColorInterp.alpha and fills.is_transparency(self._glimpse([band]))
+        ]
+        self._bands = [band for band in dataset.indexes if band not in self._alphas]
+        is_plain = not (self._has_mask or self._alphas) and set(self._nodata) <= {None, 0}
         self.holds_counts = is_plain and set(self.dtypes) == {"uint16"}
+        self._is_tagged = not is_plain or 0 in self._nodata or self.has_classes
+        self._is_fill = cache(self._judge)
 
     @property
     def band_names(self) -> dict[int, str]:
         """Each band's description, or else the file's name, by band number."""
-        dataset, stem = self._dataset, self.path.stem
-        bands = [n for n in dataset.indexes if dataset.colorinterp[n - 1] != ColorInterp.alpha]
+        stem = self.path.stem
         return {
-            n: (dataset.descriptions[n - 1] or "").strip()
-            or (stem if len(bands) == 1 else f"{stem}_{n}")
-            for n in bands
+            n: (self._dataset.descriptions[n - 1] or "").strip()
+            or (stem if len(self._bands) == 1 else f"{stem}_{n}")
+            for n in self._bands
         }
 
     @property
     def files(self) -> list[Path]:
         """Every file that the pixels depend on, through any depth of virtual rasters."""
-        found = [Path(name) for name in self._dataset.files]
-        nested = [path for path in found[1:] if path.suffix.lower() == ".vrt"]
-        found += [file for path in nested for file in Raster(path).files]
+        found = _files_of(self._dataset)
         # GIS programs add statistics and overviews at will; what matters in them is in `tags`.
         return [path for path in found if not path.name.lower().endswith((".aux.xml", ".ovr"))]
 
@@ -66,7 +84,7 @@ class Raster:
     def tags(self) -> str:
         """The metadata that decides what the pixels mean, wherever it is stored."""
         meaning = self.grid.to_json(), self.band_names, self.scales, self.offsets, self._nodata
-        return repr((meaning, self.has_classes))
+        return repr((meaning, self.has_classes, self.height_unit_m))
 
     @property
     def strip_bytes(self) -> int:
@@ -87,27 +105,29 @@ class Raster:
 
         For a flag it is the only one, as 0 is a good flag even in a file tagged with it.
         """
-        inside = tile.overlap(self.grid.whole)
-        if inside is None:
-            return np.full((len(bands), *tile.shape), np.nan, np.float32)
-        values = self._read_inside(bands, inside)
-        for band, plane in zip(bands, values, strict=True):
-            _blank_fills(
-                plane, [nodata] if is_flag else [nodata, self._nodata[band - 1], *USUAL_FILLS]
-            )
-        if inside == tile:
-            return values
-        framed = np.full((len(bands), *tile.shape), np.nan, np.float32)
-        framed[:, *inside.within(tile)] = values
-        return framed
+        pieces = self._pieces(tile)
+        if pieces and pieces[0][0] == tile:
+            return self._read_inside(bands, tile, nodata, is_flag)
+        values = np.full((len(bands), *tile.shape), np.nan, np.float32)
+        for inside, place in pieces:
+            values[:, *place] = self._read_inside(bands, inside, nodata, is_flag)
+        return values
 
     def read_counts(self, band: int, tile: Tile) -> NDArray[np.uint16]:
         """Stored values, and 0 beyond the edge, of a raster that `holds_counts`."""
         counts = np.zeros(tile.shape, np.uint16)
-        if inside := tile.overlap(self.grid.whole):
+        for inside, place in self._pieces(tile):
             with self._reading(inside) as window:
-                self._dataset.read(band, window=window, out=counts[inside.within(tile)])
+                self._dataset.read(band, window=window, out=counts[place])
         return counts
+
+    def _pieces(self, tile: Tile) -> list[tuple[Tile, tuple[slice, slice]]]:
+        """The parts of the file in a tile, and their places in it. A global one has no edge."""
+        around = self.grid.columns_around
+        laps = [
+            tile._replace(col=tile.col + by) for by in ((0, -around, around) if around else [0])
+        ]
+        return [(part, part.within(lap)) for lap in laps if (part := lap.overlap(self.grid.whole))]
 
     @contextmanager
     def _reading(self, tile: Tile) -> Iterator[Window]:
@@ -115,36 +135,105 @@ class Raster:
             with self._lock:
                 yield Window(tile.col, tile.row, tile.width, tile.height)
         except RasterioIOError as error:
-            raise InputError(
-                f"{self.path.name} is damaged or incomplete ({error.__cause__ or error}). "
-                "Copy or download it again."
-            ) from error
+            raise damaged(self.path, error.__cause__ or error) from error
 
-    def _read_inside(self, bands: Sequence[int], tile: Tile) -> NDArray[np.float32]:
-        dataset = self._dataset
+    def _read_inside(
+        self, bands: Sequence[int], tile: Tile, nodata: float | None, is_flag: bool
+    ) -> NDArray[np.float32]:
+        values = self._stored(bands, tile)
+        if self._has_mask:
+            with self._reading(tile) as window:
+                values[:, self._dataset.read_masks(bands[0], window=window) == 0] = np.nan
+        for alpha in self._alphas:
+            values[:, ~(self._stored([alpha], tile)[0] > 0)] = np.nan
+        for value in [] if self._is_tagged or is_flag or nodata is not None else self._suspects:
+            if (values[0] == value).any() and self._is_fill(value):
+                values[:, (self._stored(self._bands, tile) == value).all(axis=0)] = np.nan
+        for band, plane in zip(bands, values, strict=True):
+            known = [nodata] if is_flag else [nodata, self._nodata[band - 1], *fills.USUAL_FILLS]
+            fills.blank_fills(plane, [value for value in known if value is not None])
+        return values
+
+    def _stored(self, bands: Sequence[int], tile: Tile) -> NDArray[np.float32]:
         # One call is much faster, but rasterio allows it for one data type only.
         groups = [bands] if len(set(self.dtypes)) == 1 else [[band] for band in bands]
         with self._reading(tile) as window:
-            parts = [dataset.read(list(g), window=window, out_dtype="float32") for g in groups]
-            valid = dataset.read_masks(bands[0], window=window) if self._has_mask else None
-        values = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        if valid is not None:
-            values[:, valid == 0] = np.nan
-        return values
+            parts = [self._dataset.read([*g], window=window, out_dtype="float32") for g in groups]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
+    def _squares(self, bands: Sequence[int], count: int, side: int) -> list[NDArray[np.float32]]:
+        """Squares of stored values (band, pixel), evenly spread from corner to corner."""
+        shape = np.minimum(side, self.grid.whole.shape)
+        starts = np.linspace(0, np.subtract(self.grid.whole.shape, shape), count, dtype=int)
+        tiles = {Tile(row, col, *shape) for row in starts[:, 0] for col in starts[:, 1]}
+        return [self._stored(bands, tile).reshape(len(bands), -1) for tile in sorted(tiles)]
 
-def _blank_fills(plane: NDArray[np.float32], fills: Sequence[float | None]) -> None:
-    # The range is quick to find, and spares most tiles every other pass.
-    low, high = float(np.fmin.reduce(plane, axis=None)), float(np.fmax.reduce(plane, axis=None))
-    if max(-low, high) > LARGEST_VALUE:
-        plane[np.abs(plane) > LARGEST_VALUE] = np.nan
-    for fill in fills:
-        if fill is not None and abs(fill) <= LARGEST_VALUE and low <= np.float32(fill) <= high:
-            plane[plane == np.float32(fill)] = np.nan
+    def _glimpse(self, bands: Sequence[int]) -> NDArray[np.float32]:
+        return np.hstack(self._squares(bands, GLIMPSES, GLIMPSE))
+
+    @cached_property
+    def _corner_values(self) -> list[float]:
+        """The value of each corner that has only one. Clipping and reprojecting leave such."""
+        corners = self._squares(self._bands, 2, CORNER)
+        return [float(one[0, 0]) for one in corners if (one == one[0, 0]).all()]
+
+    @cached_property
+    def _suspects(self) -> set[float]:
+        # A virtual raster has 0 between its tiles.
+        has_gaps = len(self._bands) >= fills.IMAGE_BANDS or self._dataset.driver == "VRT"
+        zero = [0.0] if self._is_image or has_gaps else []
+        found = {*self._corner_values, *zero} - set(fills.USUAL_FILLS)
+        return {value for value in found if abs(value) < fills.LARGEST_VALUE}
+
+    @property
+    def _is_image(self) -> bool:
+        return fills.is_image([*self.band_names.values()], self.dtypes[0])
+
+    def _judge(self, value: float) -> bool:
+        bands = fills.measurements(self._glimpse(self._bands), value)
+        if is_fill := bool(bands) and fills.is_fill(value, bands, in_image=self._is_image):
+            logger.warning(
+                f"{self.path.name} has no nodata value, but {value:g} is unlike its other values "
+                "and is read as missing. If it is a measurement, set `nodata = -9999` for it."
+            )
+        elif bands and value in self._corner_values:
+            logger.warning(
+                f"{self.path.name} has no nodata value, and the {value:g} in a corner is read "
+                f"as a measurement. If it only fills the rim, set `nodata = {value:g}`."
+            )
+        return is_fill
 
 
 # The files of a scene folder share a few CRSs, and parsing one takes a while.
-_crs = lru_cache(CRS)
+@lru_cache
+def _crs(wkt: str) -> tuple[CRS, float | None]:
+    """The CRS without its heights, which the warper would shift, and the length of their unit."""
+    crs = CRS(wkt)
+    return crs.to_2d() if len(crs.axis_info) > 2 else crs, height_unit_m(crs)
+
+
+def _files_of(dataset: rasterio.DatasetReader) -> list[Path]:
+    found = [Path(name) for name in dataset.files]
+    for source in found[1:] if dataset.driver == "VRT" else []:
+        # A source may be a bare array of numbers, which only the virtual raster can read.
+        with suppress(RasterioIOError), _open_quietly(source) as inner:
+            found += _files_of(inner)[1:]
+    return found
+
+
+def _open_quietly(path: Path) -> rasterio.DatasetReader:
+    with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
+        dataset = rasterio.open(path.resolve())
+    # GDAL reads the missing end of this one format as zeros.
+    if dataset.driver == "ENVI" and not int(dataset.tags(ns="ENVI").get("file_compression", 0)):
+        size = dataset.height * dataset.width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+        if path.stat().st_size < size:
+            raise damaged(path, "it is shorter than its header says")
+    return dataset
+
+
+def damaged(path: Path, cause: object) -> InputError:
+    return InputError(f"{path.name} is damaged or incomplete ({cause}). Copy or download it again.")
 
 
 def _require_on_earth(grid: Grid, path: Path) -> None:
@@ -152,10 +241,10 @@ def _require_on_earth(grid: Grid, path: Path) -> None:
         raise InputError(f"{path.name} is in a local CRS, {grid.crs.name}. Assign its real one.")
     if grid.crs.is_geographic:
         west, south, east, north = np.abs(grid.bounds) - abs(grid.transform.a)
-        if max(south, north) > 90 or max(west, east) > 180:
+        if max(south, north) > 90 or max(west, east) > 360:
             raise InputError(
-                f"{path.name} is in degrees but reaches beyond latitude 90 or longitude 180. "
-                "Assign its real CRS or, if it runs from 0 to 360, reproject it with gdalwarp."
+                f"{path.name} is in degrees but reaches beyond latitude 90 or longitude 360. "
+                "Assign its real CRS."
             )
 
 
@@ -163,8 +252,7 @@ def _open(path: Path) -> rasterio.DatasetReader:
     if not path.exists():
         raise InputError(f"The raster {path} does not exist.")
     try:
-        with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
-            dataset = rasterio.open(path.resolve())
+        dataset = _open_quietly(path)
     except RasterioIOError as error:
         raise InputError(f"{path.name} cannot be read as a raster: {error}") from error
     if not dataset.count:

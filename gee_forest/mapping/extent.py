@@ -1,6 +1,5 @@
 """Choosing the grid: its pixels, and how far it reaches."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ from affine import Affine
 from pyproj import CRS
 
 from gee_forest.errors import InputError, listing
-from gee_forest.grid import Grid, to_crs
+from gee_forest.grid import Grid, to_crs, unwrapped
 from gee_forest.local.raster import Raster
 
 MAX_PIXELS = 20_000_000_000
@@ -25,13 +24,6 @@ def finest(grids: Sequence[Grid]) -> Grid:
 def lattice(crs: CRS, resolution: float, edge: tuple[float, float] = (0, 0)) -> Grid:
     """A grid of one pixel, to be cropped to size, with a pixel corner at `edge`."""
     return Grid(crs, Affine(resolution, 0, edge[0], 0, -resolution, edge[1]), 1, 1)
-
-
-def utm_zone(lon: np.ndarray, lat: np.ndarray) -> CRS:
-    """The UTM zone in the middle of some points, which may lie astride the antimeridian."""
-    around = (lon - lon[0] + 180) % 360 - 180 + lon[0]
-    zone = math.floor(((around.min() + around.max()) / 2 + 180) / 6) % 60 + 1
-    return CRS.from_epsg((32600 if lat.min() + lat.max() >= 0 else 32700) + zone)
 
 
 def sensor_lattice(crs: CRS, resolution_m: float, edge_m: float) -> Grid:
@@ -68,11 +60,11 @@ def common_extent(
     extent, extent_crs = (smallest.outline, smallest.crs) if within is None else (within, crs)
     for raster in rasters:
         grid = raster.grid
-        moved = to_crs(extent, extent_crs, grid.crs)
+        moved = grid.from_crs(extent, extent_crs)
         if not np.isfinite(moved.bounds).all():
             moved = shapely.Polygon()
-        if not grid.outline.covers(moved):
-            extent, extent_crs = shapely.make_valid(moved).intersection(grid.outline), grid.crs
+        if not grid.reach.covers(moved):
+            extent, extent_crs = shapely.make_valid(moved).intersection(grid.reach), grid.crs
         if not extent.area:
             others = [other.path.name for other in rasters[: rasters.index(raster)]]
             others += [] if within is None else ["the region"]
@@ -80,13 +72,14 @@ def common_extent(
                 f"{raster.path.name} has no area in common with {listing(others)}. Check their "
                 "CRSs. If the files are pieces of one raster, join them first with gdalbuildvrt."
             )
-    return to_crs(extent, extent_crs, crs)
+    return unwrapped(to_crs(extent, extent_crs, crs), crs)
 
 
 def crop_to(pixels: Grid, extent: shapely.Geometry, *, is_mapped: bool = True) -> Grid:
     """The part of the endless lattice of `pixels` that holds `extent`."""
     if not np.isfinite(extent.bounds).all():
         raise InputError(f"The study's area lies beyond what {pixels.crs.name} can show.")
+    pixels = pixels.near(extent.envelope.centroid.x)
     grid = pixels.crop(pixels.covering_points(*shapely.get_coordinates(extent).T))
     if is_mapped and grid.height * grid.width > MAX_PIXELS:
         raise InputError(

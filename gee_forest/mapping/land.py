@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,8 @@ from numpy.typing import NDArray
 from gee_forest.errors import InputError, listing
 from gee_forest.features.engine import Engine
 from gee_forest.features.expression import Expression
-from gee_forest.grid import Grid, Tile
-from gee_forest.local.polygons import NONE, Polygons
+from gee_forest.grid import Tile
 from gee_forest.tiles import run_parallel
-
-if TYPE_CHECKING:
-    from geopandas import GeoSeries
 
 
 class Land(Protocol):
@@ -27,21 +23,6 @@ class Land(Protocol):
 
     def holds(self, rows: NDArray[np.float64], cols: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Whether each position, in fractional pixels, is on this land."""
-
-
-class PolygonLand:
-    def __init__(self, polygons: "GeoSeries", grid: Grid) -> None:
-        self.polygons = polygons
-        self._polygons = Polygons(polygons, grid)
-
-    def prepare(self, tiles: Sequence[Tile]) -> None:
-        pass
-
-    def covers(self, tile: Tile) -> NDArray[np.bool_]:
-        return self._polygons.at_centres(tile) != NONE
-
-    def holds(self, rows: NDArray[np.float64], cols: NDArray[np.float64]) -> NDArray[np.bool_]:
-        return self._polygons.hold(rows, cols)
 
 
 class PixelLand:

@@ -16,10 +16,11 @@ from gee_forest.features.engine import Engine
 from gee_forest.features.expression import Expression
 from gee_forest.features.feature import Feature
 from gee_forest.features.sources import Scenes
-from gee_forest.grid import Grid
+from gee_forest.grid import Grid, Tile
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.polygons import PolygonLand
 from gee_forest.mapping.calibration_sample import calibration_pixels
-from gee_forest.mapping.land import Land, PolygonLand
+from gee_forest.mapping.land import Land
 from gee_forest.mapping.saved_recipe import saved_recipe
 from gee_forest.mapping.stack import Stack
 from gee_forest.plots.plots import Plots, read_plots
@@ -83,16 +84,27 @@ class Inputs:
         return [PolygonLand(GeoSeries([area], crs=grid.crs), grid)]
 
     @cached_property
+    def region_tiles(self) -> dict[Tile, int]:
+        """The tiles that touch the region, each with its number of pixels in it."""
+        from gee_forest.mapping.maps import land_pixels  # Sampling needs no model's libraries.
+
+        return land_pixels(self.region_lands, self.grid, self.settings.output.tile_size)
+
+    @cached_property
     def mask_lands(self) -> list[Land]:
         return [mask_land(mask, self) for mask in self.settings.region.masks]
 
     @property
     def lands(self) -> list[Land]:
-        return self.region_lands + self.mask_lands
+        """Plots beyond a [[polygons]] layer are unused, so the map ends there for any model."""
+        layers = [
+            self.local.files.land(one.path.as_posix(), one.layer) for one in self.settings.polygons
+        ]
+        return [*self.region_lands, *self.mask_lands, *layers]
 
     @cached_property
     def local(self) -> LocalEngine:
-        return LocalEngine(self.grid, self.folder, self.layout.scenes_in)
+        return LocalEngine(self.grid, self.folder, self.layout.scenes_in, self.layout.rasters)
 
     @cached_property
     def connection(self) -> Connection:

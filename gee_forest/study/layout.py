@@ -1,5 +1,6 @@
 """Where a study lies: its local imagery, its region, and the grid that follows from them."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property
@@ -8,13 +9,13 @@ from pathlib import Path
 import numpy as np
 import shapely
 from geopandas import GeoSeries
-from pyproj import CRS
 
 from gee_forest.errors import InputError
 from gee_forest.features.products import PRODUCTS
 from gee_forest.features.sensors import SENSORS
-from gee_forest.grid import Grid, to_crs
+from gee_forest.grid import WGS_84, Grid, unwrapped, utm_zone
 from gee_forest.local.files import scene_finder
+from gee_forest.local.polygons import in_crs
 from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.mapping import extent
@@ -25,6 +26,7 @@ from gee_forest.study.settings import Settings
 from gee_forest.study.settings.sources import ImagerySettings
 
 FINEST_DEFAULT_M = 10
+TREE_SIZED_M = 4
 
 
 class Layout:
@@ -61,22 +63,22 @@ class Layout:
     @cached_property
     def area(self) -> shapely.Geometry:
         """The part of the region's bounds that all local imagery covers, in the grid's CRS."""
-        crs = self._pixels.crs
-        box = None if self.region is None else shapely.box(*self.region.to_crs(crs).total_bounds)
-        if (covered := self._covered(crs, box)) is not None:
-            return covered
-        around = shapely.box(*self._whereabouts.to_crs(crs).total_bounds)
-        return around.buffer(abs(self._pixels.transform.a))
+        pixel = self._pixels
+        box = shapely.box(*shapely.total_bounds(in_crs(self._whereabouts, pixel)))
+        covered = self._covered(pixel, None if self.region is None else box)
+        return box.buffer(abs(pixel.transform.a)) if covered is None else covered
 
-    def _covered(self, crs: CRS, area: shapely.Geometry | None) -> shapely.Geometry | None:
+    def _covered(self, near: Grid, area: shapely.Geometry | None) -> shapely.Geometry | None:
         for imagery in self._local_imagery:
-            outlines = [to_crs(one.outline, one.crs, crs) for one in self._scene_grids(imagery)]
+            outlines = [near.from_crs(one.outline, one.crs) for one in self._scene_grids(imagery)]
             scenes = shapely.union_all([one for one in outlines if np.isfinite(one.bounds).all()])
             area = scenes if area is None else area.intersection(scenes)
             if not area.area:
                 raise InputError(f"No scene of the period in {imagery.folder} covers the region.")
-        return (
-            extent.common_extent(list(self.rasters.values()), crs, area) if self.rasters else area
+        if not self.rasters:
+            return area
+        return near.from_crs(
+            extent.common_extent([*self.rasters.values()], near.crs, area), near.crs
         )
 
     @property
@@ -112,24 +114,43 @@ class Layout:
             return self.region
         grids = self._local_grids or [raster.grid for raster in self.rasters.values()]
         if grids:
-            crs = extent.finest(grids).crs
-            return GeoSeries([self._covered(crs, None)], crs=crs)
+            finest = extent.finest(grids)
+            return GeoSeries([self._covered(finest, None)], crs=finest.crs)
         geometry = self._plots().geometry
         if geometry is None:
             raise InputError("These sources need plots with coordinates, or a [region].")
         return geometry.dropna()
 
     @cached_property
+    def _middle(self) -> Grid:
+        """A pixel in degrees in the middle of the study, which may lie astride the antimeridian."""
+        places = self._whereabouts.explode().to_crs(WGS_84).to_numpy()
+        places = places[np.isfinite(shapely.bounds(places)).all(axis=1)]
+        bounds = shapely.bounds(unwrapped(places, WGS_84, places[0].centroid.x))
+        if self.region is None and len(places) > 1:
+            # The middle plot, so that one mistyped plot cannot move the zone.
+            bounds = np.sort(bounds, axis=0)[[len(places) // 2]]
+        lon, lat = (bounds[:, :2].min(axis=0) + bounds[:, 2:].max(axis=0)) / 2
+        return extent.lattice(WGS_84, 1e-9, (lon, lat)).near(0)
+
+    @cached_property
     def _pixels(self) -> Grid:
-        """The lattice of the grid: the user's, or that of the finest imagery."""
+        """The middle pixel of the grid: of the user's lattice, or that of the finest imagery."""
         wanted, settings = self._settings.grid, self._settings
         sensors = [SENSORS[one.sensor] for one in settings.imagery if not one.folder]
         grids = self._local_grids + [self._in_utm(s.resolution_m, s.edge_m) for s in sensors]
         if wanted.like:
             grids = [Raster(self._folder / wanted.like).grid]
-        default = extent.finest(grids) if grids else self._in_utm(self._product_resolution_m(), 0)
+        grids = grids or [self._in_utm(self._product_resolution_m(), 0)]
+        here = [grid.pixel_at(self._middle) for grid in grids]
+        default = grids[here.index(extent.finest(here))]
         crs = parse_crs(wanted.crs) if wanted.crs else None
-        return extent.adjusted(default, crs, wanted.resolution)
+        pixel = extent.adjusted(default, crs, wanted.resolution).pixel_at(self._middle)
+        if not (wanted.like or wanted.resolution) and pixel.pixel_size_m < TREE_SIZED_M:
+            # One such pixel shows a crown or a gap, and says little of the plot around it.
+            side_m = settings.plots.side_m or math.sqrt(math.pi) * (settings.plots.radius_m or 0)
+            pixel = default.coarsened(max(1, round(side_m / pixel.pixel_size_m)))
+        return pixel.pixel_at(self._middle).near(0)
 
     def _product_resolution_m(self) -> float:
         settings = self._settings
@@ -144,13 +165,4 @@ class Layout:
         return max(FINEST_DEFAULT_M, min(known, default=0))
 
     def _in_utm(self, resolution_m: float, edge_m: float) -> Grid:
-        places = self._whereabouts.to_crs(4326)
-        if self.region is None and len(places) > 1:
-            # The middle plot, so that one mistyped plot cannot move the zone.
-            corners = np.sort(places.bounds.to_numpy()[:, :2], axis=0)[[len(places) // 2]]
-        else:
-            corners = places.explode().bounds.to_numpy().reshape(-1, 2)
-        lattice = extent.sensor_lattice(extent.utm_zone(*corners.T), resolution_m, edge_m)
-        # Placed at the study, so that its pixels have their true size on the ground.
-        x, y = GeoSeries(shapely.points(corners[:1]), crs=4326).to_crs(lattice.crs).total_bounds[:2]
-        return lattice.crop(lattice.covering_points([x], [y]))
+        return extent.sensor_lattice(utm_zone(*self._middle.centre), resolution_m, edge_m)

@@ -12,8 +12,8 @@ import shapely
 from gee_forest.cog import class_names
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.sources import RasterBand
-from gee_forest.grid import to_crs
-from gee_forest.mapping.land import Land, OtherLand, PixelLand, PolygonLand
+from gee_forest.local.polygons import PolygonLand, in_crs
+from gee_forest.mapping.land import Land, OtherLand, PixelLand
 from gee_forest.mapping.legend import Legend
 from gee_forest.plots.attributes import PolygonLayer
 from gee_forest.plots.cells import class_key
@@ -54,14 +54,14 @@ def mask_notes(inputs: Inputs) -> list[str]:
     """Say where a raster mask ends before the map does, as when one of its tiles is missing."""
     notes, grid, area = [], inputs.grid, inputs.layout.area
     if inputs.region is not None:
-        area = area.intersection(shapely.make_valid(inputs.region.to_crs(grid.crs).union_all()))
+        area = area.intersection(shapely.union_all(shapely.make_valid(in_crs(inputs.region, grid))))
     for mask in inputs.settings.region.masks:
         if mask.key == "mask" and not mask.is_layer and not mask.land_cover and area.area:
             source = inputs.local.files.raster(mask.path.as_posix()).grid
             moved = shapely.make_valid(
-                to_crs(area.simplify(abs(grid.transform.a)), grid.crs, source.crs)
+                source.from_crs(area.simplify(abs(grid.transform.a)), grid.crs)
             )
-            beyond = moved.difference(source.outline).area / moved.area
+            beyond = moved.difference(source.reach).area / moved.area
             if beyond > SLIVER:
                 notes.append(
                     f"{percent(beyond)} of the area lies beyond the edge of the mask "
@@ -83,9 +83,10 @@ def _polygons(mask: Mask, inputs: Inputs) -> Land:
                     f"No polygon of {mask.path.name} has {labels.name} '{value}'. {hint}"
                 )
         polygons = polygons[keys.isin(list(map(class_key, mask.values)))[polygons.index]]
-    if not polygons.intersects(to_crs(inputs.grid.outline, inputs.grid.crs, polygons.crs)).any():
+    land = PolygonLand(polygons, inputs.grid)
+    if not land.touch(inputs.grid.whole):
         logger.warning("No polygon of %s lies in the study's area.", mask.path.name)
-    return PolygonLand(polygons, inputs.grid)
+    return land
 
 
 def _pixels(mask: Mask, inputs: Inputs) -> Land:

@@ -14,6 +14,7 @@ from gee_forest.plots.output import read_written_csv, write_csv
 from gee_forest.plots.status import OK
 from gee_forest.study.export.samples import sample_in_batch
 from gee_forest.study.inputs import Inputs
+from gee_forest.study.layout import TREE_SIZED_M
 from gee_forest.study.masks import mask_notes
 from gee_forest.study.results import Outcome
 from gee_forest.study.sampling import PLACE, Sampled, sample_sources
@@ -30,7 +31,7 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     if sources and plots.geometry is not None:
         sample_in_batch(inputs)
         sampled = sample_sources(inputs, plots.geometry)
-        notes += mask_notes(inputs)
+        notes += mask_notes(inputs) + _small_pixel_notes(inputs)
         if dem := inputs.settings.terrain and inputs.settings.terrain.dem_file:
             notes += stair_notes(inputs.layout.rasters[dem])
     counts = sampled.status.value_counts().to_dict()
@@ -125,6 +126,22 @@ def _named_as_sources(predictors: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
             f"The sources give: {listing(names.values(), 20)}."
         )
     return predictors.rename(columns=lambda name: names.get(name.casefold(), name))
+
+
+def _small_pixel_notes(inputs: Inputs) -> list[str]:
+    size_m, settings = inputs.grid.pixel_size_m, inputs.settings
+    is_chosen = (
+        settings.grid.resolution
+        or settings.grid.like
+        or settings.plots.radius_m
+        or settings.plots.side_m
+    )
+    if is_chosen or size_m >= TREE_SIZED_M or inputs.plots.has_classes:
+        return []
+    return [
+        f"The pixels are {size_m:.2g} m across, which is far smaller than a plot. Set `radius_m` "
+        "or `side_m` in [plots], and the map gets pixels of a plot's size."
+    ]
 
 
 def _column_notes(

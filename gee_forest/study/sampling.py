@@ -12,6 +12,7 @@ from geopandas import GeoSeries
 
 from gee_forest.errors import InputError
 from gee_forest.features.feature import Feature
+from gee_forest.features.neighbourhoods import FineWindow
 from gee_forest.local.polygons import in_pixels
 from gee_forest.mapping.footprints import Footprints
 from gee_forest.mapping.land import on_all
@@ -107,6 +108,14 @@ def _sample_means(
             pixels = read(features, footprints)
             names = [one.name for one in features]
             sampled.values.loc[members, names] = _per_plot(features, footprints, pixels)
+    # A finer raster can be read on the plot itself, which may lie half a pixel off the centre.
+    on_plot = [
+        f for f in inputs.features if f.is_at_centre and isinstance(f.expression, FineWindow)
+    ]
+    if on_plot and (placed := members & shapely.is_geometry(shapes)).any():
+        cols, rows = shapely.get_coordinates(shapely.point_on_surface(shapes[placed])).T
+        found = inputs.local.windows_around([one.expression for one in on_plot], rows, cols)
+        sampled.values.loc[placed, [one.name for one in on_plot]] = found.T
 
 
 def _sample_pixels(

@@ -17,6 +17,7 @@ from gee_forest.features.sensors import SENSORS
 from gee_forest.features.sources import AssetBand, PolygonField, engines_of
 from gee_forest.features.spectral import Spectrum
 from gee_forest.features.terrain import Terrain
+from gee_forest.grid import METRES, map_unit_m
 from gee_forest.local.bands import band_features
 from gee_forest.plots.attributes import PolygonLayer, holds_labels, read_categories
 from gee_forest.study.imagery import imagery_source, spectral_source
@@ -30,8 +31,6 @@ from gee_forest.study.windows import window_features
 
 if TYPE_CHECKING:
     from gee_forest.study.inputs import Inputs
-
-FOOT_M = 0.3048
 
 
 def study_features(inputs: Inputs) -> tuple[Feature, ...]:
@@ -153,10 +152,20 @@ def dem_band(settings: TerrainSettings, inputs: Inputs) -> Feature | None:
     return band
 
 
+def _dem_unit_m(settings: TerrainSettings, inputs: Inputs) -> float:
+    dem = inputs.layout.rasters[settings.dem]
+    if settings.unit:
+        return METRES[settings.unit]
+    if not dem.height_unit_m and map_unit_m(dem.grid.crs) != 1:
+        raise InputError(
+            f"{dem.path.name} has x and y in feet, but does not state the unit of its heights. "
+            'Set `unit = "ft"` or `unit = "m"` in [terrain].'
+        )
+    return dem.height_unit_m or 1
+
+
 def _terrain(settings: TerrainSettings, inputs: Inputs) -> Terrain:
     if band := dem_band(settings, inputs):
-        return Terrain(
-            rescale(band.expression, FOOT_M if settings.unit == "ft" else 1, 0), band.source
-        )
+        return Terrain(rescale(band.expression, _dem_unit_m(settings, inputs), 0), band.source)
     product = ELEVATION_MODELS[str(settings.dem).lower()]
     return Terrain(product.band, product.title)

@@ -48,11 +48,10 @@ def window_features(of: Feature, settings: WindowSettings, inputs: Inputs) -> li
 def _finer_cell_m(of: Feature, inputs: Inputs) -> float | None:
     """The cell size of the feature's rasters, if they share a grid that is finer than the map's."""
     leaves = [node for node in of.expression.walk() if not isinstance(node, Constant | Operation)]
-    grids = [inputs.local.files.raster(n.path).grid for n in leaves if isinstance(n, RasterBand)]
-    if len(grids) < len(leaves) or any(grid != grids[0] for grid in grids):
+    sources = [inputs.local.files.aligned(n) for n in leaves if isinstance(n, RasterBand)]
+    if len(sources) < len(leaves) or len({one.raster.grid for one in sources}) > 1:
         return None
-    cell_m = grids[0].pixel_size_m
-    return cell_m if inputs.grid.pixel_size_m >= FINER * cell_m else None
+    return inputs.grid.pixel_size_m / sources[0].fineness if sources[0].fineness >= FINER else None
 
 
 def _plot_width_m(inputs: Inputs) -> tuple[float, bool]:

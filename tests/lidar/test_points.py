@@ -268,3 +268,16 @@ def test_a_closed_canopy_is_never_taken_for_the_ground(every, least_mapped, run,
     assert np.isfinite(dtm).mean() >= least_mapped
     assert (np.abs(dtm - hills(x, y)) > 3).mean() < 0.01
     assert ("left empty" in caplog.text) == (not least_mapped)
+
+
+def test_stray_returns_cost_no_terrain_unless_they_could_be_the_ground(run):
+    random, points = np.random.default_rng(1), scan()
+    strays = random.choice(len(points), 40)
+    points[strays, 2] = hills(*points[strays, :2].T) - random.uniform(3, 30, 40)
+    dtm, x, y = read(run(unclassified(points)).files["dtm"])
+    assert (np.abs(dtm - hills(x, y)) < 1).mean() > 0.95
+    is_canopy = (np.arange(len(points)) % 500 > 0) & ~np.isin(np.arange(len(points)), strays)
+    points[is_canopy, 2] = hills(*points[is_canopy, :2].T) + 25
+    points[is_canopy, 2] -= random.exponential(2, is_canopy.sum())
+    dtm, x, y = read(run(unclassified(points)).files["dtm"])
+    assert (np.abs(dtm - hills(x, y)) > 3).mean() < 0.01

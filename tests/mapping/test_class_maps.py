@@ -15,8 +15,8 @@ from scipy import ndimage
 
 from gee_forest.cog import class_names, cog_writer
 from gee_forest.errors import InputError
+from gee_forest.local.polygons import PolygonLand
 from gee_forest.mapping.class_maps import class_map_writer
-from gee_forest.mapping.land import PolygonLand
 from gee_forest.mapping.legend import Legend
 from gee_forest.tiles import split
 from tests.makers import NORTH, UTM, WEST, make_grid, read_raster

@@ -4,6 +4,7 @@ import shapely
 from pyproj import CRS
 
 from gee_forest.errors import InputError
+from gee_forest.grid import utm_zone
 from gee_forest.local.raster import Raster
 from gee_forest.mapping import extent
 from tests.makers import NORTH, UTM, WEST, make_grid, write_raster
@@ -16,13 +17,14 @@ def raster(path, grid):
 @pytest.mark.parametrize(
     ("lon", "lat", "code"),
     [
-        ([116, 118], [27, 28], 32650),
-        ([-57, -56], [-2, -1], 32721),
-        ([177, -179], [-17, -16], 32760),
+        (117, 27, 32650),
+        (-56, -1, 32721),
+        (179, -17, 32760),
+        (181, -17, 32701),
     ],
 )
 def test_utm_zone(lon, lat, code):
-    assert extent.utm_zone(np.array(lon), np.array(lat)).to_epsg() == code
+    assert utm_zone(lon, lat).to_epsg() == code
 
 
 def test_landsat_pixels_line_up_in_the_south():

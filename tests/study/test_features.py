@@ -9,6 +9,7 @@ from sklearn.decomposition import PCA
 import gee_forest as gf
 from gee_forest.local.raster import Raster
 from gee_forest.study.terrain_notes import stair_notes
+from gee_forest.tiles import split
 from tests.makers import (
     NORTH,
     UTM,
@@ -56,10 +57,45 @@ def test_sixteen_bit_textures_rise_with_their_input_and_have_no_seams(tmp_path):
     write_raster(
         tmp_path / "bands.tif", np.linspace(23, 6200, 300, dtype="uint16")[None].repeat(9, 0)
     )
-    mean = feature_images(inputs_of(tmp_path, BANDS + '[[textures]]\nof = "bands"'))[
-        "bands_glcm_mean_3x3"
-    ]
+    inputs = inputs_of(tmp_path, BANDS + '[[textures]]\nof = "bands"\n[[windows]]\nof = "bands"')
+    whole = feature_images(inputs)
+    mean = whole["bands_glcm_mean_3x3"]
     assert (np.diff(mean[4, 1:-1]) >= 0).all() and (mean[4, 1], mean[4, -2]) == (0, 31)
+    stack, expected = inputs.stack(inputs.features), np.array([*whole.values()])
+    for tile in split(inputs.grid.whole, 7):
+        np.testing.assert_array_equal(
+            stack.read(tile), expected[:, *tile.within(inputs.grid.whole)]
+        )
+
+
+def test_a_plot_s_window_lies_on_the_plot_and_is_in_metres_in_a_crs_in_feet(small):
+    heights = np.random.default_rng(1).uniform(0, 30, (400, 400)).astype("float32")
+    write_raster(small.folder / "chm.tif", heights, feet := make_grid((400, 400), 5, crs=2992))
+    rows, cols = np.random.default_rng(2).integers(20, 380, (2, 40))
+    small.plots["x"], small.plots["y"] = feet.to_world(rows + 0.5, cols + 0.5)
+    more = '[[rasters]]\npath = "chm.tif"\n[[windows]]\nof = "chm"\nwindow = "plot"\n'
+    plots = PLOTS.replace(UTM, "EPSG:2992") + "radius_m = 10"
+    gf.Study.load(small.write(plots=plots, sources=more)).map()
+    # The plots are 65.6 feet across, and have the area of a square of 58.2.
+    disc = np.argwhere(np.hypot(*(np.indices((13, 13)) - 6)) <= 6.5) - 6
+    cells = heights[rows[:, None] + disc[:, 0], cols[:, None] + disc[:, 1]]
+    np.testing.assert_allclose(small.samples().chm_mean_plot, cells.mean(axis=1), rtol=1e-6)
+    assert Raster(small.results / "map.tif").grid.transform.a == 60
+
+
+def test_the_map_ends_with_a_polygon_layer_even_if_the_model_drops_it(small):
+    write_layer(small.folder / "stands.gpkg", HALVES[:1], age=[40])
+    model = '[model]\nname = "mlr"\nselection = "stepwise"\n'
+    path = small.write(model + '[[polygons]]\npath = "stands.gpkg"\nfields = "age"')
+    assert "age" not in gf.Study.load(path).map().facts["fit"]["features"]
+    mapped = np.isfinite(read_raster(small.results / "map.tif"))
+    assert mapped[:, :30].all() and not mapped[:, 30:].any()
+
+
+def test_slope_reaches_the_edge_of_its_elevation_model(tmp_path):
+    write_raster(tmp_path / "dem.tif", np.float32(100 + 10 * np.indices((9, 9))[1]))
+    slope = feature_images(inputs_of(tmp_path, '[terrain]\ndem = "dem.tif"'))["slope"]
+    np.testing.assert_allclose(slope, 45, atol=0.02)
 
 
 def test_windows_of_a_finer_raster_use_its_own_cells(small):

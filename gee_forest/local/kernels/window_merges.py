@@ -12,7 +12,7 @@ import numpy as np
 from gee_forest.frozen.compiling import inlined, kernel
 from gee_forest.local.kernels.window_blocks import MAX, MEAN, MIN, VARIANCE
 
-COUNT, TOTAL, SQUARES = range(3)  # The planes of a summary of moments.
+TOTAL, COUNT, SQUARES = range(3)  # The planes of a summary of moments.
 
 
 class Part(NamedTuple):
@@ -65,8 +65,13 @@ def _disc(merges: Merges, lengths: list[int]) -> None:
 
 
 @kernel
-def merge_windows(values: np.ndarray, merges: np.ndarray, statistic: int, out: np.ndarray) -> None:
-    """One statistic of `SUMMARY` for every whole window; NaN where its centre is."""
+def merge_windows(
+    values: np.ndarray, merges: np.ndarray, statistic: int, cells: int, out: np.ndarray
+) -> None:
+    """One statistic of `SUMMARY` for every whole window; NaN where its centre is.
+
+    `cells` is the size of the window if no value is missing, which spares counting, or else 0.
+    """
     depths = np.ones(len(merges), np.intp)
     for merge in range(len(merges)):
         for side in range(2):
@@ -75,7 +80,7 @@ def merge_windows(values: np.ndarray, merges: np.ndarray, statistic: int, out: n
     starts = np.zeros(len(merges) + 1, np.intp)
     for merge in range(len(merges)):
         starts[merge + 1] = starts[merge] + depths[merge]
-    planes = 3 if statistic == VARIANCE else 2 if statistic == MEAN else 1
+    planes = 3 if statistic == VARIANCE else 2 if statistic == MEAN and not cells else 1
     rings = np.zeros((starts[-1], planes, values.shape[1]))
     half = (len(values) - len(out)) // 2
     for row in range(len(values)):
@@ -84,9 +89,9 @@ def merge_windows(values: np.ndarray, merges: np.ndarray, statistic: int, out: n
             one, other = merges[merge, 0], merges[merge, 1]
             first = rings[_slot(starts, one[0], row - one[1])]
             second = rings[_slot(starts, other[0], row - other[1])]
-            _join(first, one[2], second, other[2], rings[_slot(starts, merge, row)])
+            _join(first, one[2], second, other[2], statistic, rings[_slot(starts, merge, row)])
         if row >= 2 * half:
-            _finish(rings[-1], statistic, values[row - half, half:], out[row - 2 * half])
+            _finish(rings[-1], statistic, cells, values[row - half, half:], out[row - 2 * half])
 
 
 @inlined
@@ -104,19 +109,24 @@ def _start(values: np.ndarray, statistic: int, cells: np.ndarray) -> None:
             cells[0, x] = sign * values[x] if values[x] == values[x] else -np.inf
     else:
         for x in range(len(values)):
-            value = values[x]
-            cells[COUNT, x] = 1.0 if value == value else 0.0
-            cells[TOTAL, x] = value if value == value else 0.0
+            cells[TOTAL, x] = values[x] if values[x] == values[x] else 0.0
+        for x in range(len(values) if len(cells) > COUNT else 0):
+            cells[COUNT, x] = 1.0 if values[x] == values[x] else 0.0
 
 
 @inlined
 def _join(
-    first: np.ndarray, first_from: int, second: np.ndarray, second_from: int, out: np.ndarray
+    first: np.ndarray,
+    first_from: int,
+    second: np.ndarray,
+    second_from: int,
+    statistic: int,
+    out: np.ndarray,
 ) -> None:
     length = out.shape[1] - max(first_from, second_from)
     for plane in range(min(len(out), SQUARES)):
         one, other, joined = first[plane, first_from:], second[plane, second_from:], out[plane]
-        if len(out) == 1:
+        if statistic in (MIN, MAX):
             for x in range(length):
                 joined[x] = one[x] if one[x] > other[x] else other[x]
         else:
@@ -133,14 +143,19 @@ def _join(
 
 
 @inlined
-def _finish(windows: np.ndarray, statistic: int, centres: np.ndarray, out: np.ndarray) -> None:
+def _finish(
+    windows: np.ndarray, statistic: int, cells: int, centres: np.ndarray, out: np.ndarray
+) -> None:
     if statistic in (MIN, MAX):
         sign = -1.0 if statistic == MIN else 1.0
         for x in range(len(out)):
             extreme = sign * windows[0, x] + 0.0  # Never -0.0.
             out[x] = extreme if centres[x] == centres[x] else np.nan
+    elif len(windows) <= COUNT:
+        for x in range(len(out)):
+            out[x] = windows[TOTAL, x] / cells
     else:
-        sums = windows[len(windows) - 1]
+        sums = windows[SQUARES if statistic == VARIANCE else TOTAL]
         for x in range(len(out)):
             ratio = sums[x] / windows[COUNT, x]
             out[x] = ratio if centres[x] == centres[x] else np.nan

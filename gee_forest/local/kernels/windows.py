@@ -105,9 +105,10 @@ def _everywhere(values: np.ndarray, window: _Window, request: _Request) -> np.nd
     if not out.size:
         return out
     first_layers: dict[int, int] = {}
+    cells = 0 if np.isnan(values.max()) else int(window.footprint.sum())
     for layer, statistic in request.summarised.items():
         if first_layers.setdefault(statistic, layer) == layer:
-            merge_windows(values, window.merges, statistic, out[layer])
+            merge_windows(values, window.merges, statistic, cells, out[layer])
         else:
             out[layer] = out[first_layers[statistic]]
     if request.ranked:
