@@ -1,14 +1,14 @@
 """Constants that are estimated from a sample of pixels, once, before any plot or tile is read."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gee_forest.errors import InputError
 from gee_forest.features.expression import Constant, Expression, rewrite, walk
-from gee_forest.features.sources import Composite, SceneConstant, Scenes
+from gee_forest.features.sources import Composite, SceneConstant, Scenes, Statistic
 
 Samples = NDArray[np.float32]
 # How many years after the written ones the seasons are, or a function that gives each its dates.
@@ -18,19 +18,6 @@ Array = NDArray[np.float64]
 LEAST_PIXELS = 30
 # On land flatter than this, illumination varies too little to tell its effect from anything else.
 LEAST_ILLUMINATION_SD = 0.01
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Statistic(Expression):
-    """Number `index` of those that `method` estimates from the values of `samples`.
-
-    With `scenes` it is estimated for each scene. No engine sees it: `Calibration` replaces it.
-    """
-
-    method: str
-    samples: tuple[Expression, ...]
-    index: int = 0
-    scenes: Scenes | None = None
 
 
 class Calibration:

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 
 from gee_forest.errors import InputError
-from gee_forest.features.calibration import Statistic
 from gee_forest.features.expression import apply
 from gee_forest.features.feature import Feature
 from gee_forest.features.formula import parse, symbols
 from gee_forest.features.neighbourhoods import FineWindow, Texture, Window
-from gee_forest.features.sources import engines_of
+from gee_forest.features.sources import Statistic, engines_of
 
 TEXTURE_FORMULAS = {
     "mean": "Σ i p",

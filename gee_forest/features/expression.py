@@ -1,7 +1,7 @@
 """A feature is an expression: plain data that either engine can evaluate.
 
-This module has the base of all nodes and the arithmetic; `sources`, `neighbourhoods` and
-`calibration` have the other nodes. Every operation means the same on both engines: arithmetic is
+This module has the base of all nodes and the arithmetic; `sources` and `neighbourhoods`
+have the other nodes. Every operation means the same on both engines: arithmetic is
 in double precision, and a result is missing where an input is missing or where it is undefined
 (x / 0, the root or logarithm of a negative number).
 """

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from gee_forest.features.calibration import Statistic
 from gee_forest.features.expression import Expression, apply, total
 from gee_forest.features.neighbourhoods import CellMean, Shift
-from gee_forest.features.sources import Position
+from gee_forest.features.sources import Position, Statistic
 
 
 @dataclass(frozen=True)

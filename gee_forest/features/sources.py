@@ -1,4 +1,4 @@
-"""The leaves of an expression. Each belongs to one engine, but for `Position`."""
+"""Where an expression's numbers come from: positions, rasters, assets, scenes and samples."""
 
 import calendar
 from dataclasses import dataclass, replace
@@ -151,6 +151,19 @@ class Composite(Expression):
     scenes: Scenes
     reducer: Reducer
     per_scene: Expression
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Statistic(Expression):
+    """Number `index` of those that `method` estimates from the values of `samples`.
+
+    With `scenes` it is estimated for each scene. No engine sees it: `Calibration` replaces it.
+    """
+
+    method: str
+    samples: tuple[Expression, ...]
+    index: int = 0
+    scenes: Scenes | None = None
 
 
 def engines_of(expression: Expression) -> set[str]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from itertools import permutations
 
 from gee_forest.errors import InputError, suggestion
-from gee_forest.features.calibration import Statistic
 from gee_forest.features.expression import total
 from gee_forest.features.feature import Feature
 from gee_forest.features.formula import parse, symbols
@@ -17,6 +16,7 @@ from gee_forest.features.indices import (
     substitute,
 )
 from gee_forest.features.sensors import Sensor
+from gee_forest.features.sources import Statistic
 
 MAX_RATIO_BANDS = 30
 # Brightness, greenness and wetness, as weights of these bands.

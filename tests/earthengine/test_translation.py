@@ -295,3 +295,11 @@ def test_the_parity_check_sees_one_wrong_number(band, value):
     found[band, 5] += value
     with pytest.raises(ParityError, match="differs at 1 of 100"):
         check_parity(model, STACK[:, :100], found)
+
+
+def test_the_parity_check_allows_for_distances_rounded_to_float32():
+    about = uncertainty(level=0.9, driver_knots=[0, 0.05], factors=[1, 3], below=[90], above=[90])
+    model, stack = FrozenModel(Affine([[9, 0, 0, 1]], [0]), NAMES, uncertainty=about), STACK[:, :70]
+    found = model.predict_layers(stack).astype(float)
+    found[1:4] += np.array([[-90 * 40], [90 * 40], [1]]) * 1e-6
+    check_parity(model, stack, found)

@@ -89,8 +89,10 @@ def assert_same_files(here, there, rtol):
     for name in ("map.tif", "uncertainty.tif"):
         (expected, *about), (found, *also) = read(here, name), read(there, name)
         assert about == also and 0.1 < np.isnan(expected).mean() < 0.5
-        for band, own in zip(found, expected, strict=True):
-            assert_allclose(band, own, rtol=0, atol=rtol * np.nanmax(own))
+        for band, own, title in zip(found, expected, about[0], strict=True):
+            # The local search for the nearest plot works in float32, on positions of about 1.
+            atol = 1e-6 if title == "dissimilarity" else rtol * np.nanmax(own)
+            assert_allclose(band, own, rtol=0, atol=atol)
     one, other = (PixelSample.load(s.results / "pixel_sample.npz") for s in (here, there))
     for part, values in vars(one).items():
         assert_array_equal(getattr(other, part), values)
