@@ -31,13 +31,17 @@ def holds_labels(table: Table, name: str) -> bool:
     """Whether a column holds words. Among numbers, as in "12 m", a word is a mistake instead."""
     if any(map(looks_numeric, table.column(name))):
         return False
-    words = filter(is_word, set(table.texts(name)))
+    labels = set(table.texts(name)) - {""}
+    words = labels.difference(missing_labels(labels, ()))
     return not all(word.lstrip("<>~ ")[:1].isdigit() for word in words)
 
 
 def missing_labels(labels: Collection[str], keep: Collection[str]) -> list[str]:
     """Those of a column's different labels that stand for a gap."""
-    kept = {*map(name_key, keep), *(_ABSENCE if any(map(is_word, labels)) else ())}
+    are_words = any(map(is_word, labels)) or (
+        len(labels) > 1 and not any(map(looks_numeric, labels))
+    )
+    kept = {*map(name_key, keep), *(_ABSENCE if are_words else ())}
     return [label for label in labels if is_missing(label) and name_key(label) not in kept]
 
 

@@ -59,9 +59,10 @@ def cell_text(cell: Cell) -> str:
     text = cell if isinstance(cell, str) else as_written(cell)
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).replace("\xa0", " ")
+    text = text.strip()
     if text[:1] in "'=" and (kept := _KEPT_AS_TEXT.fullmatch(text)):
-        text = kept[1] or kept[2]
-    return text.strip()
+        return kept[1] or kept[2].strip()
+    return text
 
 
 def filled(cells: Iterable[Cell]) -> list[str]:

@@ -1,18 +1,23 @@
 """What is checked before a file is read: its format, its size and its encoding."""
 
 import re
+import zipfile
+import zlib
 from pathlib import Path
 
 from gee_forest.errors import InputError
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
 LAYER_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".zip")
 
 # A plot file has too few words to choose among all encodings, so others must be named.
 USUAL_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 # No western word has this many accents in a row, but other scripts do when read as one.
 _GARBLED = re.compile("[\u00c0-\u00ff]{4,20}")
+
+# What a damaged or locked archive raises.
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, UnicodeError)
 
 # Beyond these, a file is refused before it can exhaust the memory.
 MAX_BYTES = 500_000_000

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gee_forest.plots.cells import (
     WHOLE,
     Cells,
@@ -42,11 +44,12 @@ def read_header(grid: Cells, wanted: Sequence[str]) -> Header:
         if 0 <= top < len(head) - 2 and (both := _joined(*map(_texts, head[top : top + 2]))):
             rows, (names, units) = [top, top + 1], both
             break
-    explanations = []
+    explanations, has_numbers = [], np.array([any(map(looks_numeric, row)) for row in head])
     for row in range(rows[-1] + 1, len(head) - 1):
-        if _is_units(head[row], head[row + 1 :]):
+        below = head[row + 1 :][has_numbers[row + 1 :]]
+        if _is_units(head[row], below):
             units = [new or old for new, old in zip(_texts(head[row]), units, strict=True)]
-        elif not _is_second_header(head[row], names, head[row + 1 :]):
+        elif not _is_second_header(head[row], names, below):
             break
         explanations.append(row)
     return Header(rows + explanations, names, units, explanations)
@@ -119,7 +122,7 @@ def _is_second_header(row: Cells, names: list[str], below: Cells) -> bool:
     """Whether a row numbers the columns, as printed forms do, or names them in another language."""
     texts = filled(row)
     if len(texts) > 3 and texts == [str(n + 1) for n in range(len(texts))]:
-        return is_word(first := filled(below[0])[0]) or first == "1"
+        return any(is_word(first := filled(plot)[0]) or first == "1" for plot in below[:1])
     if len(texts) < sum(map(bool, names)) or not all(map(is_word, texts)):
         return False
     has_digit = any(map(str.isdigit, texts[0]))

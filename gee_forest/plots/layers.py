@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shutil
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +19,7 @@ from gee_forest.plots.cells import Cells, count_names, to_cell
 from gee_forest.plots.choice import choose_best, choose_named
 from gee_forest.plots.formats import (
     LAYER_SUFFIXES,
+    ZIP_ERRORS,
     detect_encoding,
     require_file,
     require_shape,
@@ -134,7 +134,7 @@ def _unzipped(path: Path, scratch: Path) -> list[Path]:
                     if copy.exists():
                         raise InputError(f"{path.name} holds {copy.name} twice. Unpack it.")
                     copy.write_bytes(archive.read(name))
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+    except ZIP_ERRORS as error:
         raise InputError(f"{path.name} cannot be unpacked ({error}). Unpack it first.") from error
     return sorted(file for file in scratch.iterdir() if file.suffix.lower() in LAYER_SUFFIXES)
 

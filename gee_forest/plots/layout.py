@@ -104,9 +104,11 @@ class _Body:
                 self.kept[rows] = False
 
     def _is_subtotal(self, row: int, run: Rows) -> bool:
-        # Any plot may repeat the values of one other, but it would not leave cells empty.
-        is_sparse = row > 0 and len(filled(self.grid[row])) < len(filled(self.grid[row - 1]))
-        return (len(run) > 1 or is_sparse) and self._sums_up(row, run)
+        """Numbers add up by chance too, so the row must lack an id or leave cells empty."""
+        cells = filled(self.grid[row])
+        is_sparse = row > 0 and len(cells) < len(filled(self.grid[row - 1]))
+        is_unlike_a_plot = is_sparse or (len(run) > 1 and is_summary_label(cells[0]))
+        return is_unlike_a_plot and self._sums_up(row, run)
 
     def is_footer(self, row: int, above: Rows) -> bool:
         cells, first_rows = self.grid[row], self.grid[above[:HEAD_ROWS]]
@@ -124,30 +126,36 @@ class _Body:
             cell for cell in first_rows[:, column] if not is_summary_label(cell_text(cell))
         )
         if is_summary_label(label):
-            return (is_no_id and len(words) == 1) or self._sums_up(row, above)
+            return (is_no_id and len(words) == 1) or self._is_subtotal(row, above)
         if not is_no_id or column != self.first_column:
             return False
         # Statistics come in blocks, and a sum is one in any language.
         in_block = len(summary_rows(self.grid[max(row - 8, 0) : row, column])) and len(words) == 1
-        return bool(in_block) or (len(above) > 2 and self._sums_up(row, above))
+        return bool(in_block) or (len(above) > 2 and self._sums_up(row, above, whole_means=False))
 
     def is_unlabelled_summary(self, row: int, others: Rows) -> bool:
         if len(others) < 3 or cell_text(self.grid[row, _first_filled(self.grid[others[0]])]):
             return False
-        return not any(map(is_word, self.grid[row])) and self._sums_up(row, others)
+        is_bare = not any(map(is_word, self.grid[row]))
+        return is_bare and self._sums_up(row, others, whole_means=False)
 
-    def _sums_up(self, row: int, others: Rows) -> bool:
+    def _sums_up(self, row: int, others: Rows, *, whole_means: bool = True) -> bool:
         """Whether a row holds a column's sum, or only means, to the digits that it shows."""
         columns = np.flatnonzero(np.isfinite(self.values[row]))
         if not len(columns) or not len(others):
             return False
         own, values = self.values[row, columns], self.values[np.ix_(others, columns)]
         sums, counts = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)
-        if (np.isclose(own, sums, rtol=1e-4, atol=0) & (own > np.fmax.reduce(values))).any():
+        are_sums = np.isclose(own, sums, rtol=1e-4, atol=0) & (own > np.fmax.reduce(values))
+        # Left of a label are ids, and the third of those is the sum of the first two.
+        label = next((column for column, cell in enumerate(self.grid[row]) if is_word(cell)), -1)
+        if are_sums[columns > label].any():
             return True
         texts = [cell_text(cell).replace(",", ".") for cell in self.grid[row, columns]]
         digits = np.minimum([len(text.partition(".")[2]) for text in texts], 6)
-        return bool((abs(own - sums / np.maximum(counts, 1)) <= 0.51 * 0.1**digits).all())
+        are_means = abs(own - sums / np.maximum(counts, 1)) <= 0.51 * 0.1**digits
+        # A code or a year equals its column's rounded mean by chance.
+        return bool(are_means.all() and (whole_means or digits.any()))
 
 
 def _first_filled(row: Cells) -> int:

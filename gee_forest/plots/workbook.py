@@ -2,7 +2,6 @@
 
 import re
 import zipfile
-import zlib
 from collections.abc import Sequence
 from functools import reduce
 from pathlib import Path
@@ -19,7 +18,7 @@ from python_calamine import (
 from gee_forest.errors import InputError
 from gee_forest.plots.cells import Cells, Rows, cell_text, count_names, looks_numeric, to_cell
 from gee_forest.plots.choice import choose_best, choose_named
-from gee_forest.plots.formats import require_shape, require_size
+from gee_forest.plots.formats import ZIP_ERRORS, require_shape, require_size
 from gee_forest.plots.header import HEAD_ROWS
 
 # Cells that hold something, beyond column Z and below row 999. Others cannot pass a limit.
@@ -38,7 +37,7 @@ def read_sheet(path: Path, wanted: Sequence[str], name: str | None) -> tuple[Cel
             else:
                 names = [choose_named(name, book.sheet_names, "sheet", path)]
             sheets = {one: book.get_sheet_by_name(one, load_merged_cells=True) for one in names}
-    except (CalamineError, zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
+    except (CalamineError, *ZIP_ERRORS) as error:
         raise InputError(
             f"{path.name} cannot be read as a workbook ({error}). Open it in a spreadsheet "
             "program and save it as .xlsx or .csv, without a password."

@@ -15,15 +15,15 @@ def text_file(tmp_path):
 
 @pytest.fixture
 def workbook(tmp_path):
-    def write(merge=None, **sheets):
+    def write(merge=(), **sheets):
         book = openpyxl.Workbook()
         book.remove(book.active)
         for name, rows in sheets.items():
             sheet = book.create_sheet(name)
             for row in rows:
                 sheet.append(row)
-            if merge:
-                sheet.merge_cells(merge)
+            for cells in merge:
+                sheet.merge_cells(cells)
         book.save(tmp_path / "plots.xlsx")
         return tmp_path / "plots.xlsx"
 

@@ -71,3 +71,13 @@ def test_other_columns_do_not_become_classes(read, cells, message):
 @given(st.text("abcÄßЕ林 -", min_size=1), st.sampled_from([str.upper, str.title, " ".join]))
 def test_case_and_spaces_never_part_a_class(label, respell):
     assert class_key(respell(label)) == class_key(label) != class_key(label + "x")
+
+
+def test_words_for_nothing_can_be_classes(read, text_file):
+    cells = ["None", "无", "NA", "heavy"]
+    assert read(cells).target.fillna("").tolist() == ["None", "无", "", "heavy"]
+    assert read(cells, keep_labels=["na"]).target.tolist() == cells
+    assert read([3, "none", 7], task="classification").target.isna().sum() == 1
+    path, keys = text_file("v,f\n1.5,none\n2,NA\n3,dense\n"), {"need_location": False}
+    plots = read_plots(path, target="v", predictors=["f"], keep_labels=["NA"], **keys)
+    assert plots.predictors["f"].tolist() == ["none", "NA", "dense"]

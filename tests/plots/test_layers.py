@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 from shapely import GeometryCollection, LineString, Point, Polygon, box, force_3d
@@ -81,3 +83,33 @@ def test_a_mistyped_geojson_feature_does_not_vanish(layer_file):
     path.write_text(path.read_text().replace('"Feature"', '"feature"', 1))
     with pytest.raises(InputError, match="2 shapes, but only 1"):
         read_table(path)
+
+
+@pytest.mark.parametrize("folder", ["", "样地/2020/"])
+def test_a_zipped_shapefile_without_its_code_page(layer_file, tmp_path, folder):
+    path = layer_file([SQUARE], {"树种": ["落叶松"]}, name="a.shp", encoding="gbk")
+    with zipfile.ZipFile(tmp_path / "b.zip", "w") as archive:
+        archive.writestr("__MACOSX/._a.shp", "junk")
+        for suffix in (".shp", ".shx", ".dbf", ".prj"):
+            archive.write(path.with_suffix(suffix), f"{folder}a{suffix}")
+    assert read_table(tmp_path / "b.zip").text("树种").tolist() == ["落叶松"]
+    assert read_polygons(tmp_path / "b.zip")[0].equals(SQUARE)
+
+
+@pytest.mark.parametrize("name", ["a.shp", "a.gpkg"])
+def test_a_path_that_looks_like_an_address(layer_file, tmp_path, name):
+    (tmp_path / "in").mkdir()
+    layer_file([SQUARE], name=f"in/{name}")
+    folder = (tmp_path / "in").rename(tmp_path / "!样地; #1 [new]")
+    assert read_polygons(folder / name)[0].equals(SQUARE)
+
+
+def test_a_region_never_loses_a_polygon(layer_file):
+    path = layer_file([SQUARE] * 2, name="a.shp")
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match="cut short"):
+        read_polygons(path)
+    path = layer_file([SQUARE] * 2, name="a.geojson")
+    path.write_text(path.read_text().replace('"Feature"', '"feature"', 1))
+    with pytest.raises(InputError, match="2 shapes, but only 1"):
+        read_polygons(path)

@@ -1,10 +1,12 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gee_forest.errors import InputError
-from gee_forest.plots.numbers import Notation, parse_numbers
+from gee_forest.plots.numbers import LONG_COLUMN, Notation, parse_numbers
 
 
 def parse(cells, *other_columns, **options):
@@ -92,3 +94,25 @@ def test_a_column_is_right_or_refused(values, digits, marks):
         assert digits in (0, 3)
     else:
         assert parsed.tolist() == [round(value, digits) for value in values]
+
+
+@given(seed=st.integers(0, 1000), digits=st.integers(0, 12), mark=st.sampled_from(".,"))
+def test_a_long_column_is_read_exactly(seed, digits, mark):
+    values = np.random.default_rng(seed).uniform(-10, 90, LONG_COLUMN) * 10.0 ** (seed % 8)
+    texts = [f"{value:.{digits}f}" for value in values]
+    stored = [0.25] * (seed % 2)
+    cells = ["", *(text.replace(".", mark) for text in texts), *stored, "NA", ""]
+    expected = [np.nan, *map(float, texts), *stored, np.nan, np.nan]
+    np.testing.assert_array_equal(parse(cells, declared=mark), expected)
+
+
+@given(st.lists(st.text("0123.,-eNA '\n", max_size=6), min_size=1, max_size=3))
+@settings(max_examples=300)
+def test_padding_never_changes_a_column(cells):
+    """A space in front sends any column the slow way."""
+
+    def outcome(column):
+        with suppress(InputError):
+            return str(parse(column).tolist())
+
+    assert outcome(cells) == outcome([f" {cell}" for cell in cells])

@@ -1,10 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 from shapely import LineString, MultiPoint, Point, box
 
 from gee_forest.errors import InputError
 from gee_forest.plots import status
 from gee_forest.plots.columns import guess_columns, is_lon_lat
+from gee_forest.plots.output import write_csv
 from gee_forest.plots.plots import read_plots
 from gee_forest.plots.table import read_table
 
@@ -170,3 +172,35 @@ def test_published_polygon_plots(data):
     plots = read_plots(path, target="agb", id="plotids", date="date_", need_location=True)
     assert plots.status.tolist() == [status.OK] * 47
     assert (plots.dates[0], plots.geometry.crs) == ("2011-03-28", "EPSG:32644")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.geojson", "a.gpkg", "a.shp"])
+def test_longitude_and_latitude_are_never_exchanged(tmp_path, layer_file, name):
+    def written_and_read(lon, lat):
+        if name == "a.csv":
+            write_csv(pd.DataFrame({"lat": [lat], "lon": [lon], "v": [1.5]}), tmp_path / name)
+        else:
+            layer_file([Point(lon, lat)], {"v": [1.5]}, crs="EPSG:4326", name=name)
+        return read_plots(tmp_path / name, target="v", need_location=True).geometry[0]
+
+    assert written_and_read(-100, 40) == Point(-100, 40)
+    with pytest.raises(InputError, match="swapped"):
+        written_and_read(40, -100)
+
+
+@pytest.mark.parametrize(
+    "angle", ["70 30 36 W", "-70:30:36", "西经70度30分36秒", "−70° 30.6", "70˚30´36˝W", "70,51°W"]
+)
+def test_angles(read, angle):
+    assert read(f"lon;lat;v\n{angle};3;1\n", True).geometry[0].x == pytest.approx(-70.51)
+
+
+def test_a_projected_origin_far_from_the_plots_is_no_position(read):
+    plots = read("x,y,v\n5e5,3e6,1\n0,0,2\n", True, crs=32650)
+    assert plots.status.tolist() == [status.OK, status.NO_COORDINATES]
+    assert read("x,y,v\n500,300,1\n0,0,2\n", True, crs=3857).geometry[1] == Point(0, 0)
+
+
+def test_text_that_an_export_protected(read):
+    plots = read("p,v\n=\"007\",'1.5\n'008,2.5\n", id="p")
+    assert (plots.ids.tolist(), plots.target.tolist()) == (["007", "008"], [1.5, 2.5])

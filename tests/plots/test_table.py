@@ -92,7 +92,7 @@ def test_usual_encodings(text_file, encoding, name, value):
 def test_a_named_encoding(text_file):
     path = text_file("порода,v\nсосна,1\n", "cp1251")
     assert read_table(path, encoding="cp1251").text("порода")[0] == "сосна"
-    for wrong in ("utf-8", "no-such-code"):
+    for wrong in (None, "utf-8", "no-such-code"):
         with pytest.raises(InputError, match="Name its encoding"):
             read_table(path, encoding=wrong)
 
@@ -152,7 +152,7 @@ def test_several_sheets_need_a_name(workbook):
 
 
 def test_a_merged_cell_applies_to_all_its_rows(workbook):
-    path = workbook(merge="A2:A3", data=[["tract", "v"], ["T1", 1], [None, 2], ["T2", 3]])
+    path = workbook(merge=["A2:A3"], data=[["tract", "v"], ["T1", 1], [None, 2], ["T2", 3]])
     assert read_table(path).text("tract").tolist() == ["T1", "T1", "T2"]
 
 

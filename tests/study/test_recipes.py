@@ -166,6 +166,7 @@ def test_a_recipe_asks_for_the_places_that_the_file_leaves_open(tmp_path):
 
 def test_settings_come_before_the_examples_and_replace_theirs(plots):
     settings = FILLED | {"plots": {"unit": "t/ha"}, "model": {"seed": np.int64(3)}}
+    settings["design"] = {"kind": "random"}
     path, _ = written(plots, ODD, settings=settings)
     text = path.read_text(encoding="utf-8")
     content = tomllib.loads(re.sub(r"^# (\[|\w+ = )", r"\1", text, flags=re.M))

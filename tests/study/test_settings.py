@@ -1,3 +1,4 @@
+import re
 from datetime import date
 from pathlib import Path
 
@@ -32,6 +33,12 @@ def load(tmp_path, text, encoding="utf-8"):
         ("version = 2\nnovelty = 1\n" + PLOTS, "version 2. Upgrade"),
         ('[plots]\npath = "p.csv"', r"\[plots\] target is missing"),
         (PLOTS + "unit = m3", "not valid TOML.*line 4"),
+        (PLOTS + 'mask = "none"', r"unknown key 'mask'.* key of \[region\]"),
+        (PLOTS + "radius_m = true", "`radius_m` cannot be true"),
+        (PLOTS + 'target = "w"', "given twice"),
+        ("a = " + "9" * 5000, "not valid TOML"),
+        ("a" + ".a" * 100_000 + " = 1", "nests over 20 deep"),
+        ("#" * 1_000_001, "up to 1 MB"),
         ("a = " + "[" * 5000, "not valid TOML"),
     ],
     ids=lambda value: value[-24:],
@@ -55,3 +62,24 @@ def test_as_people_type_and_save_it(tmp_path, encoding):
     )
     assert (imagery.sensor, imagery.start) == ("sentinel-2", date(2020, 4, 1))
     assert imagery.indices == ("ndvi",)
+
+
+@pytest.mark.parametrize(
+    ("line", "mended"),
+    [
+        ('path = "C:\\Users\\me\\p.csv"', 'path = "C:/Users/me/p.csv"'),
+        ("unit = “m3/ha”", 'unit = "m3/ha"'),
+        ("crs: EPSG:32650  # UTM", 'crs = "EPSG:32650"'),
+        ('predictors ＝ ["B2"，"B3"]', 'predictors = ["B2","B3"]'),
+        ("radius_m = 12,5", "radius_m = 12.5"),
+        ("ratios = True", "ratios = true"),
+    ],
+)
+def test_a_slip_is_shown_mended(tmp_path, line, mended):
+    with pytest.raises(gf.InputError, match=f"line 2.*{re.escape(mended)}$"):
+        load(tmp_path, f"[plots]\n{line}\n")
+
+
+def test_a_path_may_be_copied_from_windows_or_start_with_a_tilde(tmp_path):
+    rasters = """[[rasters]]\npath = ['"a\\b.tif"', "~c.tif"]"""
+    assert load(tmp_path, PLOTS + rasters).raster_files == [Path("a/b.tif"), Path("~c.tif")]

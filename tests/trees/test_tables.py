@@ -36,6 +36,7 @@ def test_one_way_layouts(look_up, text):
     ("text", "table"),
     [
         (TWO_WAY, "v.csv"),
+        (TWO_WAY.replace("D,", "D,Height (m),\n,"), "v.csv"),
         (TWO_WAY, {"松": "v.csv"}),
         ("Baumart;D;10 m;20 m\n松;10;0,1;0,2\n松;20;0,3;0,6\n松;30;-;0,9\n", "v.csv"),
         ("d,h,V (m3)\n10,10,.1\n10,20,.2\n20,10,.3\n20,20,.6\n30,20,.9\n", "v.csv"),

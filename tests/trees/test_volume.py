@@ -1,14 +1,16 @@
 import math
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import gee_forest as gf
 from gee_forest.cli import main
+from gee_forest.trees.rules import Formula
 
 CONE = {"formula": "0.00004 * D^2 * H", "unit": "m3"}
 TREES = "A,pine,20,15\nA,oak,30,20\nA,pine,10,10\nA,pine,4.9,\nB,oak,5,4\nC,,,\nD,oak,3,2\n"
@@ -276,3 +278,41 @@ def test_a_plot_without_trees_takes_a_date_of_the_survey(add_up, caplog, second,
     plots = add_up(rows, "plot,species,dbh,h,day\n", files, plots="plots.csv", date="day")
     assert list(plots["day"]) == ["2020-06-01", second, taken]
     assert ("have no date" in caplog.text) == (not taken)
+
+
+def test_a_row_of_units_counts_as_much_as_a_name(add_up):
+    plot = add_up(",,in,ft\n1,Oak,10,50\n").iloc[0]
+    assert plot["basal_area_m2_ha"] == pytest.approx(25 * math.pi * 0.127**2)
+    assert plot["mean_height_m"] == pytest.approx(15.24)
+
+
+def test_factors_per_acre(add_up):
+    rows, keys = "1,Oak,10,,6.018\n", {"header": "plot,species,dbh,h,TPA_UNADJ\n", "area_m2": None}
+    with pytest.raises(gf.InputError, match="in acre"):
+        add_up(rows, **keys, expansion_ha="tpa_unadj")
+    with pytest.raises(gf.InputError, match="may be in inches"):
+        add_up(rows, **keys, expansion_acre="tpa_unadj")
+    plots = add_up(rows, **keys, expansion_acre="tpa_unadj", diameter_unit="in")
+    assert plots["stems_ha"][0] == pytest.approx(6.018 * 2.471054)
+
+
+def test_plots_whose_ids_a_spreadsheet_rounded_are_not_added_up(add_up):
+    with pytest.raises(gf.InputError, match=r"line 2.*rounded"):
+        add_up("3.41002E+11,oak,20,15\n" * 2)
+
+
+@pytest.mark.parametrize(
+    "formula", ["V = 4×10⁻⁵·D²·H", "0.00004＊（Ｄ^2）*H", "exp(−10.126631)*[D²*H]"]
+)
+def test_formulas_as_they_are_printed(add_up, formula):
+    assert add_up("A,oak,20,15\n", formula=formula, unit="m3")["volume_m3_ha"][0] == pytest.approx(
+        6
+    )
+
+
+@given(st.lists(st.sampled_from([*"DH09+-*/^(),²×=%", "1e308", "ln(", "min(", " "]), max_size=7))
+@settings(max_examples=300)
+def test_any_formula_gives_a_number_for_each_tree_or_is_refused(parts):
+    with suppress(gf.InputError):
+        results = Formula("".join(parts))(np.array([20.0, 5]), np.array([15.0, 4]))
+        assert results.shape == (2,) and results.dtype == np.float64

@@ -1,0 +1,134 @@
+import io
+import re
+import zipfile
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from gee_forest.errors import InputError
+from gee_forest.plots import formats
+from gee_forest.plots.table import read_table
+
+SPANNED = [["plot", "Position", None, "v"], [None, "lon", "lat", None]]
+BODY = [["P1", 117.1, 30.1, 10.5], ["P2", 117.2, 30.2, 20.5]]
+
+
+@pytest.mark.parametrize("wanted", [(), ["v"], ["lon", "lat"]])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "plot,Position,,v\n,lon,lat,\n",
+        "Survey,,,\nplot,Position,,v\n,lon,lat,m3/ha\n",
+        "plot,lon,lat,v\n样地号,经度,纬度,蓄积量\n",
+        "plot,lon,lat,v\n1,2,3,4\n",
+        "plot,lon,lat,v\n,°,°,m3/ha\n(1),(2),(3),(4)\n",
+    ],
+)
+def test_a_header_of_several_rows_on_each_page(text_file, header, wanted):
+    pages = [header + "P1,117.1,30.1,10.5\n", header.removeprefix("Survey,,,\n")]
+    table = read_table(text_file("".join(pages) + "P2,117.2,30.2,20.5\n"), wanted=wanted)
+    assert table.columns == ["plot", "lon", "lat", "v"]
+    assert table.numbers("v").tolist() == [10.5, 20.5]
+
+
+@pytest.mark.parametrize("merge", [(), ("A1:A2", "B1:C1", "D1:D2")])
+def test_merged_headers(workbook, merge):
+    table = read_table(workbook(merge, data=SPANNED + BODY), wanted=["v"])
+    assert (table.columns, len(table)) == (["plot", "lon", "lat", "v"], 2)
+
+
+@pytest.mark.parametrize(
+    ("header", "names"),
+    [
+        ("plot,v,,h,\n,2015,2020,2015,2020", ["v 2015", "v 2020", "h 2015", "h 2020"]),
+        (",pine,,oak,\nplot,v,n,v,n", ["pine v", "pine n", "oak v", "oak n"]),
+        ("Volumes,,,,\nplot,10,12,14,16", ["10", "12", "14", "16"]),
+    ],
+)
+def test_a_lower_name_that_is_unclear_gets_the_upper_one(text_file, header, names):
+    table = read_table(text_file(header + "\nA,1.5,2,3,4\nB,5,6,7,8\n"), wanted=["plot"])
+    assert table.columns == ["plot", *names] and table.numbers(names[0]).tolist() == [1.5, 5]
+
+
+def test_a_record_two_rows_high_counts_once(workbook):
+    path = workbook(("A2:A3", "B2:B3"), data=[["plot", "v"], ["A", 1], [], ["B", 2]])
+    assert read_table(path).numbers("v").tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{0},Total,4\n{1},Total,8\n",
+        "{0}North total,,4\n{1}South total,,8\nGrand Total,,12\n",
+        "{0},一区小计,4\n{1},二区小计,8\n合計,,12\n",
+        "{0}Mean,,2\n{1}Mean,,4\n",
+        "{0}{1}Mean,all,3.0\n",
+        "{0}{1}Yhteensä,,12\n",
+        "{0}{1}Mean,,3\nStd. dev.,,1.29\nCV,,43\nN,,4\n",
+        "{0}{1},,3.0\n",
+        ",,12\n{0}{1}",
+    ],
+)
+def test_summaries_are_no_plots(text_file, form):
+    rows = form.format("1,a,1.5\n2,a,2.5\n", "3,b,3.5\n4,b,4.5\n")
+    table = read_table(text_file("plot,block,v\n" + rows))
+    assert table.numbers("v").tolist() == [1.5, 2.5, 3.5, 4.5]
+    assert table.notes[0].startswith("Not read as data")
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["good", "average", "total", "max"]), st.integers(0, 3)),
+        min_size=1,
+        max_size=12,
+    )
+)
+@example([("good", 1), ("good", 1), ("average", 2), ("good", 0)])
+@example([("good", 1), ("good", 1), ("total", 2)])
+def test_classes_named_like_summaries_stay(tmp_path_factory, plots):
+    path = tmp_path_factory.mktemp("classes") / "plots.csv"
+    rows = (f"{n + 1},{site},{code}\n" for n, (site, code) in enumerate(plots))
+    path.write_text("plot,site,code\n" + "".join(rows))
+    assert read_table(path, wanted=["site"]).text("site").tolist() == [site for site, _ in plots]
+
+
+def test_a_short_row_is_noted_as_its_values_may_have_slid(text_file):
+    (note,) = read_table(text_file("plot,h,v\nA,1,2\nB,3\nC,4,5\n")).notes
+    assert "fewer values" in note and "line 3." in note
+
+
+def test_spaces_separate_a_text_file_without_gaps(text_file):
+    text = '"plot"   v\n"A 1"    1.5 \n B  2.5\n'
+    assert read_table(text_file(text, name="a.txt")).numbers("v").tolist() == [1.5, 2.5]
+    with pytest.raises(InputError, match="line 3 has 2 values"):
+        read_table(text_file("p h v\nA 1 2\nB   3\n", name="a.txt"))
+
+
+def rewritten(path, change):
+    old = zipfile.ZipFile(io.BytesIO(path.read_bytes()))
+    with old, zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as new:
+        for name in old.namelist():
+            new.writestr(name, change(old.read(name)))
+    return path
+
+
+def test_a_sheet_is_as_large_as_its_values_whatever_it_declares(workbook):
+    def with_far_cell(cell, extent):
+        def change(xml):
+            xml = re.sub(rb'dimension ref="[\w:]+"', b'dimension ref="%s"' % extent, xml)
+            row = b'<row r="1048576"><c r="XFD1048576"%s</row></sheetData>' % cell
+            return xml.replace(b"</sheetData>", row)
+
+        return read_table(rewritten(workbook(data=[["v"], [1]]), change))
+
+    assert len(with_far_cell(b' s="0"/>', b"A1:XFD1048576")) == 1
+    with pytest.raises(InputError, match="1,048,576 rows and 16,384 columns"):
+        with_far_cell(b"><v>1</v></c>", b"A1:A2")
+
+
+def test_a_workbook_that_unpacks_too_large_is_refused(workbook, monkeypatch):
+    path = rewritten(workbook(data=[["v"], [1]]), lambda xml: xml + b" " * 100_000)
+    monkeypatch.setattr(formats, "MAX_BYTES", 10 * path.stat().st_size)
+    with pytest.raises(InputError, match="the limit is"):
+        read_table(path)
