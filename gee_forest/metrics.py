@@ -4,8 +4,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betaincinv
 
 from gee_forest.errors import InputError
+
+LEVEL = 0.95  # Of every confidence interval.
 
 
 def regression_scores(
@@ -58,6 +61,14 @@ def class_scores(correct: ArrayLike, observed: ArrayLike, predicted: ArrayLike) 
             "users_accuracy": hits / mapped,
             "f1": f1,
         }
+
+
+def binomial_limits(share: np.ndarray | float, plots: np.ndarray | float) -> np.ndarray:
+    """The lower and upper limit of Clopper and Pearson's interval for a share of so many plots."""
+    share, tail = np.clip(share, 0, 1), (1 - LEVEL) / 2
+    hits, misses = share * plots, (1 - share) * plots
+    lower = np.where(hits == 0, 0, betaincinv(hits, misses + 1, tail))
+    return np.array([lower, np.where(misses == 0, 1, betaincinv(hits + 1, misses, 1 - tail))])
 
 
 def checked_weights(weights: ArrayLike | None, plots: int) -> np.ndarray:

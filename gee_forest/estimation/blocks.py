@@ -1,5 +1,6 @@
 """The variance of a unit's mean residual, from the correlation between places."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ def evenly(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def block_variance(
-    blocks: Blocks, plots: np.ndarray, same_stand: float, variogram: Variogram
+    sets: Sequence[Blocks], plots: np.ndarray, same_stand: float, variogram: Variogram
 ) -> tuple[np.ndarray, np.ndarray]:
     """The variance of each block's mean residual less the plots', and its degrees of freedom.
 
@@ -41,9 +42,10 @@ def block_variance(
     """
     ranges_m = variogram.ranges_m
     among_plots = np.r_[1 / len(plots), _with_plots(plots, plots, ranges_m).mean(axis=0)]
-    parts = _within(blocks, ranges_m) + among_plots
-    parts[:, 1:] -= 2 * _blocks_with_plots(blocks, plots, ranges_m)
-    parts = np.insert(np.maximum(parts, 0), 1, blocks.stand_variance, axis=1)
+    parts = np.vstack([_within(blocks, ranges_m) for blocks in sets]) + among_plots
+    parts[:, 1:] -= 2 * np.vstack([_blocks_with_plots(one, plots, ranges_m) for one in sets])
+    of_stands = np.concatenate([blocks.stand_variance for blocks in sets])
+    parts = np.insert(np.maximum(parts, 0), 1, of_stands, axis=1)
     seen = 1 - np.insert(among_plots, 1, same_stand) @ variogram.shares
     variance, doubt = parts @ variogram.shares, np.vecdot(parts @ variogram.covariance, parts)
     return variance / seen, df_of(variance, doubt)
@@ -59,8 +61,8 @@ def _within(blocks: Blocks, ranges_m: np.ndarray) -> np.ndarray:
     in_patch = own_cell + (1 - own_cell) * _in_disc(radius, ranges_m)
     mean = in_patch / patches[:, None]
     for rows in in_chunks(len(patches), 3 * len(first)):
-        places = blocks.positions[rows]
-        distances = np.nan_to_num(np.linalg.norm(places[:, first] - places[:, second], axis=2))
+        axes = np.nan_to_num(np.moveaxis(blocks.positions[rows], 2, 0))
+        distances = np.sqrt(sum((axis[:, first] - axis[:, second]) ** 2 for axis in axes))
         weights = 2 * (is_known[rows][:, first] & is_known[rows][:, second])
         mean[rows] += mean_correlations(distances, weights / patches[rows, None] ** 2, ranges_m)
     return np.column_stack([1 / blocks.cells, mean])

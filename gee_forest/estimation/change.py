@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from gee_forest.estimation.change_noise import BULK, Noise, Values, spread
-from gee_forest.estimation.design import LEVEL
+from gee_forest.metrics import LEVEL
 
 # Units are compared among themselves in up to so many classes of size, each of at least so many.
 SIZE_CLASSES, FEWEST_UNITS = 4, 30

@@ -15,10 +15,10 @@ from scipy.special import stdtrit
 from gee_forest.errors import InputError, listing
 from gee_forest.estimation.survey import WHOLE, Design
 from gee_forest.folds import group_numbers
-from gee_forest.metrics import checked_weights
+from gee_forest.metrics import LEVEL, checked_weights
 from gee_forest.validation.options import DESIGNS
 
-LEVEL = 0.95
+DOMINANT = 0.2  # A cluster's share of the weight, beyond which the usual variance is too small.
 FEWEST_DF = 3  # With fewer, a t distribution has no variance, which a modelled error does have.
 
 
@@ -175,7 +175,7 @@ def design_variance(
     # A cell is a stratum within a unit. The stratum's other clusters count with a score of zero.
     keys, cell = np.unique(unit * len(sizes) + stratum[cluster], return_inverse=True)
     unit, stratum = np.divmod(keys, len(sizes))
-    size = sizes[stratum]
+    size, score = sizes[stratum], score * _leverage_factor(mass, unit[cell], cell)
     centring = np.where(is_lonely[stratum], 0, np.bincount(cell, score) ** 2 / size)
     part = np.maximum(np.bincount(cell, score**2) - centring, 0) * ratio(size, size - 1, 1)
     # A few heavy clusters tell less about the variance than their number suggests.
@@ -187,6 +187,19 @@ def design_variance(
     # The unit's own mean was estimated from its clusters alone, not from all that were drawn.
     variance = variance * ratio(clusters * (drawn - 1), (clusters - 1) * drawn)
     return variance, np.where(clusters > 1, df, np.nan)
+
+
+def _leverage_factor(mass: np.ndarray, unit: np.ndarray, cell: np.ndarray) -> np.ndarray:
+    """A cluster with much of the weight draws the mean to itself, and so hides its own error.
+
+    This restores the deviation that it would show if its stratum's weights were equal.
+    """
+
+    def shown(mass: np.ndarray) -> np.ndarray:
+        return (1 - mass) ** 2 + np.maximum(np.bincount(unit, mass**2)[unit] - mass**2, 0)
+
+    even = (np.bincount(cell, mass) / np.bincount(cell))[cell]
+    return np.where(mass > DOMINANT, np.sqrt(ratio(shown(even), shown(mass), 1)).clip(1), 1)
 
 
 def _pool_lonely_strata(stratum: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,21 +8,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import betaincinv, ndtri
+from scipy.special import ndtri
 
-from gee_forest.estimation.design import LEVEL, Estimate, Layout, Pairs, design_variance, ratio
+from gee_forest.estimation.design import Estimate, Layout, Pairs, design_variance, ratio
+from gee_forest.metrics import LEVEL, binomial_limits
 
 FEW_CASES = 10
 UNSEEN_CASES = -np.log((1 - LEVEL) / 2)  # The upper limit of a Poisson mean, given no case.
-
-
-def binomial_margins(share: np.ndarray, plots: np.ndarray) -> np.ndarray:
-    """How far Clopper and Pearson's interval reaches below and above a share of so many plots."""
-    share, tail = np.clip(share, 0, 1), (1 - LEVEL) / 2
-    hits, misses = share * plots, (1 - share) * plots
-    lower = np.where(hits == 0, 0, betaincinv(hits, misses + 1, tail))
-    upper = np.where(misses == 0, 1, betaincinv(hits + 1, misses, 1 - tail))
-    return np.array([share - lower, upper - share])
 
 
 @dataclass(frozen=True)
@@ -45,7 +37,8 @@ class Partition:
         )
         masses = [np.bincount(self.layout.cluster[self.plots], one) for one in self._within]
         effective = ratio(1, np.square(masses).sum(axis=1))
-        margins = binomial_margins(is_class @ self._within.T, effective) * self.sizes
+        shares = is_class @ self._within.T
+        margins = (binomial_limits(shares, effective) - shares) * self.sizes
         joined = np.sqrt(np.nansum(margins**2, axis=2)) / self.sizes.sum()
         margins = np.maximum(estimate.margin(), joined * (cases < FEW_CASES))
         return estimate, np.maximum(margins, self._missed(is_class, estimate))
@@ -66,8 +59,7 @@ class Partition:
         # As many independent plots as would give the t interval's width (Korn and Graubard).
         plots = ratio(mean * (1 - mean) * ndtri((1 + LEVEL) / 2) ** 2, estimate.margin() ** 2)
         plots = np.where(variance > 1e-20, plots, self._clusters(among))
-        below, above = binomial_margins(mean, plots)
-        return np.array([mean, np.sqrt(variance), mean - below, mean + above]).clip(0, 1)
+        return np.array([mean, np.sqrt(variance), *binomial_limits(mean, plots)]).clip(0, 1)
 
     @cached_property
     def _in_parts(self) -> np.ndarray:

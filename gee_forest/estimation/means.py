@@ -103,7 +103,7 @@ def _why_model_based(sample: Sample, is_forced: bool, clusters: np.ndarray) -> s
             "The plots are not declared a probability sample, so the estimates are model-based. "
             "Their intervals cannot include any bias from how the plots were selected."
         )
-    reason = f"Only {clusters[WHOLE]} plots or clusters lie in the region"
+    reason = f"Too few plots or clusters lie in the region ({clusters[WHOLE]})"
     if is_forced:
         reason = "No plots correct this map"
     return f"{reason}, so the estimates are model-based: they assume that the model holds."

@@ -219,9 +219,7 @@ class ErrorModel:
         extent_m = float(np.linalg.norm(np.nanmax(places, axis=0) - np.nanmin(places, axis=0)))
         standard = ratio(residuals - residuals.mean(), np.sqrt(spreads), 0)
         variogram = fit_variogram(plots, stands.of_plots, standard, cell_m, extent_m)
-        share, df = np.hstack(
-            [block_variance(one, plots, stands.among_plots, variogram) for one in (whole, others)]
-        )
+        share, df = block_variance([whole, others], plots, stands.among_plots, variogram)
 
         # The plots near one place speak for a unit only as far as it is a small part of the land.
         local = 1 - np.sqrt(ratio(area_m2, area_m2[:1], 1)).clip(0, 1)

@@ -17,7 +17,7 @@ CURVES = 10_000
 SCALES = 4  # A map errs at several: by stands, and by crowns, slopes and landscapes.
 BINS_PER_OCTAVE = 2
 MISFIT = 0.04  # No curve of this family is expected to match a correlation more closely.
-PAIRS_AT_ONCE = 1_000_000
+PAIRS_AT_ONCE = 50_000  # So many stay in the processor's cache.
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,11 @@ def cautions(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
     if "fit" in facts:
         notes += _fit_cautions(settings, facts["fit"])
     if "map" in facts:
-        notes += _map_cautions(settings, facts["map"])
+        notes += _map_cautions(facts["map"])
+        if settings.region.mask is None:
+            # The estimates' own note names the key.
+            remedy = "" if "estimate" in facts else ' Set [region] mask, if only to "none".'
+            notes.append(f"No mask is set, so land that no plot stands for is mapped too.{remedy}")
     elif not settings.has_sources:
         notes.append("There is no map: add [[imagery]] or [[rasters]] that give the predictors.")
     elif not settings.makes_map:
@@ -106,7 +110,7 @@ def _fit_cautions(settings: Settings, facts: Facts) -> list[str]:
     return notes
 
 
-def _map_cautions(settings: Settings, facts: Facts) -> list[str]:
+def _map_cautions(facts: Facts) -> list[str]:
     notes = []
     if (outside := (facts["outside"] or 0) / facts["mapped"]) > MUCH_OUTSIDE:
         notes.append(
@@ -118,9 +122,4 @@ def _map_cautions(settings: Settings, facts: Facts) -> list[str]:
         notes.append(f"{unmapped:,} pixels ({share}) lack a feature, so the map is empty there.")
     if beyond := facts["region_beyond_rasters"]:
         notes.append(f"{percent(beyond)} of the region lies beyond the rasters and is not mapped.")
-    if settings.region.mask is None:
-        notes.append(
-            "No mask is set, so any water, fields or towns get a value too. Set [region] mask to "
-            'the land that the plots represent, or to "none".'
-        )
     return notes

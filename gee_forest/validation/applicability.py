@@ -4,11 +4,10 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from gee_forest.frozen.uncertainty import positions
 
-ROWS_AT_ONCE = 500
+ROWS_AT_ONCE = 64
 # How far outside the plots' range any feature may lie, as a share of that range.
 FAR_BEYOND = 0.5
 
@@ -51,10 +50,16 @@ def fit_applicability(
 def _distances(points: np.ndarray, fold: np.ndarray) -> tuple[np.ndarray, float]:
     """From each plot to the nearest of another fold, and the mean over all pairs of plots."""
     points = np.ascontiguousarray(points[:, np.ptp(points, axis=0) > 0], dtype=float)
-    nearest, total = np.empty(len(points)), 0.0
+    nearest, total = np.empty(len(points), int), 0.0
+    squares = np.vecdot(points, points)
     for start in range(0, len(points), ROWS_AT_ONCE):
         part = slice(start, start + ROWS_AT_ONCE)
-        distances = cdist(points[part], points)
-        total += distances.sum()
-        nearest[part] = np.where(fold[part, None] != fold, distances, np.inf).min(axis=1)
-    return nearest, total / (len(points) * (len(points) - 1))
+        distances = -2 * points[part] @ points.T
+        distances += squares
+        distances += squares[part, None]
+        total += np.sqrt(np.abs(distances)).sum()
+        distances[fold[part, None] == fold] = np.inf
+        nearest[part] = distances.argmin(axis=1)
+    # Products find the neighbours quickly, but only a difference is exactly 0 between equal plots.
+    mean = total / len(points) / (len(points) - 1)
+    return np.linalg.norm(points - points[nearest], axis=1), mean

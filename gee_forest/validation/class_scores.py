@@ -5,11 +5,10 @@ from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.special import betaincinv, stdtrit
+from scipy.special import stdtrit
 
-from gee_forest.metrics import class_scores
-from gee_forest.validation.scores import FEWEST_GROUPS, LEVEL, Scorer
+from gee_forest.metrics import LEVEL, binomial_limits, class_scores
+from gee_forest.validation.scores import FEWEST_GROUPS, Scorer
 
 OVERALL = ("overall_accuracy", "kappa", "macro_f1")
 PER_CLASS = ("producers_accuracy", "users_accuracy", "f1")
@@ -96,10 +95,6 @@ class ClassScorer(Scorer):
         truth, mapped = self._is_class(self.observed), self._is_class(predicted)
         return np.array([one @ self._by_group(rows) for one in (truth & mapped, truth, mapped)])
 
-    def _by_group(self, rows: np.ndarray) -> coo_array:
-        places = np.flatnonzero(rows), self._group[rows]
-        return coo_array((self.weight[rows], places), shape=(len(rows), len(self._draws)))
-
     def _intervals(self, predicted: np.ndarray, rows: np.ndarray, groups: int) -> dict[str, Any]:
         totals, hit = self._totals(predicted, rows), rows & (predicted == self.observed)
         chance = float(class_scores(*totals.sum(axis=-1))["chance"])
@@ -138,10 +133,7 @@ class ClassScorer(Scorer):
             freedom = min(groups - 1, self._freedom)
             discount = (stdtrit(plots - 1, tail) / stdtrit(freedom, tail)) ** 2
             size = min(plots, share * (1 - share) / finite.var() * discount)
-        right, wrong = share * size, (1 - share) * size
-        low = betaincinv(right, wrong + 1, tail) if right else 0
-        high = betaincinv(right + 1, wrong, 1 - tail) if wrong else 1
-        return [float(low), float(high)]
+        return binomial_limits(share, size).tolist()
 
 
 def _plain(value: float) -> float | None:

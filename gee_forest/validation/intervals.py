@@ -4,11 +4,12 @@ With few plots the shape stays near a constant, symmetric width. It follows the 
 closely as plots are added.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.stats import norm, rankdata
+from scipy.special import ndtri
+from scipy.stats import rankdata
 from sklearn.linear_model import GammaRegressor
 
 from gee_forest.folds import k_fold, splits
@@ -37,13 +38,16 @@ class Shape:
     driver_knots: np.ndarray
     factors: np.ndarray
 
+    def times(self, size: float) -> "Shape":
+        return replace(self, below=size * self.below, above=size * self.above)
+
     def reach(self, predicted: np.ndarray, driver: np.ndarray) -> np.ndarray:
         """A row of distances down from the predictions, and one of distances up."""
         sides = [np.interp(predicted, self.knots, side) for side in (self.below, self.above)]
         return np.array(sides) * np.interp(driver, self.driver_knots, self.factors)
 
 
-_NORMAL_REACH = norm.isf([(1 - LEVEL) / 2])
+_NORMAL_REACH = ndtri([(1 + LEVEL) / 2])
 # The interval of an error whose standard deviation is 1.
 NORMAL = Shape(np.zeros(1), _NORMAL_REACH, _NORMAL_REACH, np.zeros(1), np.ones(1))
 
@@ -63,12 +67,23 @@ def fit_intervals(
     for rest, held in splits(k_fold(len(error), groups, CALIBRATION_FOLDS, seed)):
         shape = _shape(predicted[rest], error[rest], driver[rest])
         reach[:, held] = shape.reach(predicted[held], driver[held])
-    needed = np.maximum(-error / reach[0], error / reach[1])
-    share = min(1, LEVEL * (len(error) + 1) / len(error))  # The conformal rank.
-    size = np.quantile(needed, share, weights=weight, method="inverted_cdf")
-    shape = _shape(predicted, error, driver)
-    sized = Shape(**vars(shape) | {"below": size * shape.below, "above": size * shape.above})
-    return sized, size * reach
+    size = _covering(np.maximum(-error / reach[0], error / reach[1]), weight)
+    return _shape(predicted, error, driver).times(size), size * reach
+
+
+def widening(needed: np.ndarray, weight: np.ndarray, groups: int) -> float:
+    """The factor on a model's own intervals: 1, unless they clearly hold too few errors.
+
+    `needed` is each held-out error as a multiple of its interval's reach.
+    """
+    chance = 2 * np.sqrt(LEVEL * (1 - LEVEL) / groups)
+    is_short = np.average(needed <= 1, weights=weight) < LEVEL - chance
+    return _covering(needed, weight) if is_short else 1.0
+
+
+def _covering(needed: np.ndarray, weight: np.ndarray) -> float:
+    share = min(1, LEVEL * (len(needed) + 1) / len(needed))  # The conformal rank.
+    return float(np.quantile(needed, share, weights=weight, method="inverted_cdf"))
 
 
 def standardised(predicted: np.ndarray, error: np.ndarray) -> np.ndarray:
@@ -82,7 +97,7 @@ def find_driver(
     """The row of `candidates` that clearly tells more of the errors' size than the prediction."""
     sizes = rankdata(np.abs(standardised(predicted, error)))
     strength = np.abs(correlations(rankdata(candidates, axis=1).T, sizes))
-    limit = norm.isf(DRIVER_SIGNIFICANCE / 2 / len(candidates))
+    limit = -ndtri(DRIVER_SIGNIFICANCE / 2 / len(candidates))
     return int(strength.argmax()) if strength.max() * np.sqrt(groups - 1) > limit else None
 
 

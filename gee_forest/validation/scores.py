@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import ndtr, stdtrit
 
 from gee_forest.folds import group_numbers
-from gee_forest.metrics import regression_scores
+from gee_forest.metrics import LEVEL, regression_scores
 
-LEVEL = 0.95
-RESAMPLES = 2000
+RESAMPLES, AT_ONCE = 2000, 100
 FEWEST_GROUPS = 5
 MOST_PLOTS_NEEDED = 10**7
 
@@ -58,6 +58,11 @@ class Scorer:
             intervals |= {name: one for name, one in found.items() if scores[name] is not None}
         return scores | {"intervals": intervals}
 
+    def _by_group(self, rows: np.ndarray) -> csr_array:
+        """(plots, groups): the weight of each of the `rows`, in its group's column."""
+        places = np.flatnonzero(rows), self._group[rows]
+        return csr_array((self.weight[rows], places), shape=(len(rows), len(self._draws)))
+
     def _intervals(self, predicted: np.ndarray, rows: np.ndarray, groups: int) -> dict[str, Any]:
         resampled = self._resampled_scores(predicted, rows)
         return {name: self._percentiles(values, groups) for name, values in resampled.items()}
@@ -72,9 +77,10 @@ class Scorer:
         observed, error = self.observed[rows], (predicted - self.observed)[rows]
         centre = observed.mean()
         terms = [error**2, np.abs(error), error, observed - centre, (observed - centre) ** 2]
-        weights = self._draws[self._group[rows]] * self.weight[rows, None]
+        by_group = csr_array(np.array([np.ones(len(error)), *terms]) @ self._by_group(rows)[rows])
+        weight, *sums = by_group @ self._draws
         with np.errstate(divide="ignore", invalid="ignore"):  # A resample may miss these plots.
-            mse, mae, bias, shift, square = np.array(terms) @ weights / weights.sum(axis=0)
+            mse, mae, bias, shift, square = sums / weight
             variance = np.where(square - shift**2 > 1e-9 * square, square - shift**2, np.nan)
             rmse = np.sqrt(mse)
             rrmse = 100 * rmse / np.where(centre + shift > 1e-9 * centre, centre + shift, np.nan)
@@ -91,12 +97,17 @@ def _pooled(strata: np.ndarray) -> np.ndarray:
 
 def _resample(stratum: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A factor on each group's weight in each resample, by Rao and Wu's n - 1 draws a stratum."""
-    draws = np.ones((len(stratum), RESAMPLES), np.float32)
+    draws = np.ones((len(stratum), RESAMPLES))
     for number in np.unique(stratum):
         members = np.flatnonzero(stratum == number)
         if (count := len(members)) > 1:
-            counts = random.multinomial(count - 1, np.full(count, 1 / count), RESAMPLES)
-            draws[members] = counts.T * (count / (count - 1))
+            for column in range(0, RESAMPLES, AT_ONCE):
+                picks = AT_ONCE * random.integers(count, size=(count - 1, AT_ONCE))
+                counts = np.bincount(
+                    (picks + np.arange(AT_ONCE)).ravel(), minlength=count * AT_ONCE
+                )
+                draws[members, column : column + AT_ONCE] = counts.reshape(count, -1)
+            draws[members] *= count / (count - 1)
     return draws
 
 

@@ -1,13 +1,13 @@
 """Folds that keep neighbouring plots together. Points are those of `places.ground_points`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.cluster.hierarchy import linkage
 from scipy.spatial import KDTree
 from scipy.stats import ks_2samp, wasserstein_distance
 
-from gee_forest.folds import group_numbers, splits, untrained_classes
+from gee_forest.folds import group_numbers, linked_groups, splits, untrained_classes
 from gee_forest.validation.places import flattened
 
 SIGNIFICANCE = 0.05
@@ -15,11 +15,13 @@ CLUSTER_COUNTS = 100
 LARGEST_FOLD = 0.5
 BLOCKS_PER_FOLD = 5
 FEWEST_NEIGHBOURHOODS = 25
+# Ward's method holds all distances, so further groups go with the nearest of so many.
+MOST_CLUSTERED = 3000
 
 
 def distances_to(points: np.ndarray, others: np.ndarray) -> np.ndarray:
     """From each of `others` to the nearest of `points`."""
-    return KDTree(points).query(others)[0]
+    return KDTree(points, balanced_tree=False, compact_nodes=False).query(others)[0]
 
 
 def held_out_distances(points: np.ndarray, fold: np.ndarray) -> np.ndarray:
@@ -57,8 +59,12 @@ def knndm(
     along = centred @ np.linalg.svd(centred, full_matrices=False)[2][0]
     # Two folds could meet the usual limit only by being exactly equal.
     largest = max(LARGEST_FOLD, 1.5 / folds) * len(points)
-    counts = np.unique(np.geomspace(folds, max(folds, group.max() - 1), CLUSTER_COUNTS).round())
-    dealt = ((_deal_along(clump, along, folds), clump) for clump in _clumps(centred, group, counts))
+    most = max(folds, min(group.max() - 1, MOST_CLUSTERED))
+    counts, cut = (
+        np.unique(np.geomspace(folds, most, CLUSTER_COUNTS).round()),
+        _ward(centred, group),
+    )
+    dealt = ((_deal_along(clump, along, folds), clump) for clump in map(cut, counts.astype(int)))
 
     def flaws(pair: tuple[np.ndarray, np.ndarray]) -> tuple[int, float]:
         untrained = 0 if classes is None else len(untrained_classes(pair[0], classes))
@@ -70,16 +76,25 @@ def knndm(
 
 def neighbourhoods(points: np.ndarray, group: np.ndarray, clump: np.ndarray) -> np.ndarray:
     """The clumps, or parts of them if they are too few to test a difference or size an interval."""
-    count = max(clump.max() + 1, min(FEWEST_NEIGHBOURHOODS, group.max() + 1))
-    return next(_clumps(points - points.mean(axis=0), group, [count]))
+    if clump.max() + 1 >= FEWEST_NEIGHBOURHOODS:
+        return clump
+    return _ward(points - points.mean(axis=0), group)(FEWEST_NEIGHBOURHOODS)
 
 
-def _clumps(points: np.ndarray, group: np.ndarray, counts: Iterable[float]) -> Iterator[np.ndarray]:
-    """Ward's clusters of the groups. Those of a higher count are parts of those of a lower."""
-    tree = linkage(_centres(points, group), "ward")
-    tree[:, 2] = np.arange(len(tree))  # Without ties, every count of clusters has a cut.
-    for count in counts:
-        yield fcluster(tree, len(tree) - count + 0.5, "distance")[group] - 1
+def _ward(points: np.ndarray, group: np.ndarray) -> Callable[[int], np.ndarray]:
+    """Cuts the groups into up to so many clumps. Those of a higher count are parts of a lower's."""
+    centres, leaf = _centres(points, group), np.arange(group.max() + 1)
+    if len(centres) > MOST_CLUSTERED:
+        anchors = np.random.default_rng(0).choice(centres, MOST_CLUSTERED, replace=False)
+        centres, leaf = anchors, KDTree(anchors).query(centres)[1]
+    leaves, merges = len(centres), linkage(centres, "ward")[:, :2].astype(int)
+
+    def cut(count: int) -> np.ndarray:
+        done = merges[: max(0, leaves - count)].ravel()
+        clump = linked_groups(2 * leaves, done, leaves + np.arange(len(done)) // 2)
+        return np.unique(clump[leaf[group]], return_inverse=True)[1]
+
+    return cut
 
 
 def _deal_along(clump: np.ndarray, along: np.ndarray, folds: int) -> np.ndarray:

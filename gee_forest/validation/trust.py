@@ -10,7 +10,7 @@ from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.uncertainty import DISSIMILARITY, Uncertainty
 from gee_forest.validation.applicability import fit_applicability
 from gee_forest.validation.held_out import Trial
-from gee_forest.validation.intervals import LEVEL, NORMAL, find_driver, fit_intervals
+from gee_forest.validation.intervals import LEVEL, NORMAL, find_driver, fit_intervals, widening
 
 
 def applicability(
@@ -35,21 +35,23 @@ def fit_uncertainty(
 ) -> tuple[Uncertainty, np.ndarray, dict[str, Any]]:
     """It, the lower and upper limits of each held-out prediction, and a summary of both.
 
-    A model with a `spread` keeps its own normal intervals, which the held-out plots only check.
+    A model with a `spread` keeps its own normal intervals, unless held-out plots refute them.
     """
     stack, rows = trial.stack(model), trial.split.fold > 0
     space, unlike = applicability(trial, model, importance)
     predicted, observed, weight, group = (
         part[rows] for part in (predictions, trial.observed, trial.weight, trial.split.group)
     )
-    found, driver = None, DISSIMILARITY
+    found, driver, widened = None, DISSIMILARITY, 1.0
+    error, groups = observed - predicted, len(np.unique(group))
     if spread:
-        shape, reach = NORMAL, NORMAL.reach(predicted, predicted) * held_out_spreads[rows]
+        reach = NORMAL.reach(predicted, predicted) * held_out_spreads[rows]
+        widened = widening(np.abs(error) / reach[0], weight, groups)
+        shape, reach = NORMAL.times(widened), widened * reach
     else:
-        error = observed - predicted
         # The last row makes DISSIMILARITY, which is -1, an index like the others.
         drivers = np.vstack([stack, unlike])[:, rows]
-        found = find_driver(drivers, predicted, error, len(np.unique(group)))
+        found = find_driver(drivers, predicted, error, groups)
         driver = DISSIMILARITY if found in (None, len(stack)) else int(found or 0)
         values = np.zeros(len(error)) if found is None else drivers[driver]
         shape, reach = fit_intervals(predicted, error, values, weight, group, trial.seed)
@@ -61,6 +63,7 @@ def fit_uncertainty(
     summary = {
         "level": LEVEL,
         "source": "posterior" if spread else "held-out errors",
+        "widened": widened,
         "covered": float(np.average(covered, weights=weight)),
         "mean_width": float(np.average(width, weights=weight)),
         "widens_with": None if found is None else (*model.features, "dissimilarity")[driver],

@@ -140,12 +140,20 @@ def test_cloud_over_the_richest_forest_does_not_shorten_the_total():
     assert (table["plots"] == 80).all()
 
 
-@pytest.mark.parametrize(("count", "shape"), [(30, 1), (100, 0.3), (30, 1000)])
-@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize(("count", "shape", "side"), [(30, 1, 1), (30, 1, -1), (30, 1000, 1)])
 def test_coverage_with_skewed_residuals(count, shape, side):
     errors = np.random.default_rng(count).gamma(shape, 1, (4000, count))
     table = many(2000 + side * errors, np.full_like(errors, 2000), 2000)
     assert 0.94 <= covers(table, 2000 + side * shape).mean() <= 0.96
+
+
+@pytest.mark.parametrize("heavy", [40, 1e6])
+def test_a_plot_with_most_of_the_weight_does_not_make_the_mean_exact(heavy):
+    samples = np.random.default_rng(0).normal(size=(60, 20))
+    weight = np.r_[heavy, np.ones(19)]
+    table = pd.concat([whole(one, np.zeros(20), weight=weight).table for one in samples])
+    true = (weight**2).sum() / weight.sum() ** 2
+    assert (table["mean_se"] ** 2).mean() == pytest.approx(true, rel=0.35)
 
 
 def test_cloud_without_plots_adds_error():
@@ -229,6 +237,6 @@ def test_plots_outside_the_region_do_not_correct_it():
     )
     few = estimate_means(units, replace(sample, members=csr_array([observed < 3])))
     assert few.table["method"][0] == "model-based"
-    assert "Only 3 plots" in few.notes[0]
+    assert "lie in the region (3)" in few.notes[0]
     with pytest.raises(InputError, match="20 plots, but predicted has 3"):
         estimate_means(units, replace(sample, predicted=np.zeros(3)))

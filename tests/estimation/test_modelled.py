@@ -146,7 +146,7 @@ def test_block_variance_matches_the_sum_over_all_pixels():
     exact = np.vecdot(contrast @ correlation, contrast) / (1 - on_plots @ correlation @ on_plots)
     blocks = Blocks(land.spread[1:], np.full(16, 36 * 900.0), np.full(16, 36.0), np.zeros(16))
     found, _ = block_variance(
-        blocks, land.positions[plots], 0, Variogram(ranges, shares, np.zeros((6, 6)))
+        [blocks], land.positions[plots], 0, Variogram(ranges, shares, np.zeros((6, 6)))
     )
     assert_allclose(found, exact, rtol=0.1)
 

@@ -112,3 +112,11 @@ def test_spatial_folds_name_the_plots_without_a_place():
 def test_leave_one_out_on_thousands_of_plots_is_explained():
     with pytest.raises(InputError, match="each of 3,000 plots"):
         split_plots(Options(method="leave-one-out"), np.arange(3000), 0)
+
+
+def test_plots_beyond_those_that_are_clustered_join_their_neighbours(monkeypatch):
+    monkeypatch.setattr(spatial, "MOST_CLUSTERED", 100)
+    random, site = np.random.default_rng(0), np.arange(400) % 10
+    points = random.uniform(0, 1e5, (10, 3))[site] + random.normal(0, 10, (400, 3))
+    fold, _ = spatial.knndm(points, np.arange(400), np.full(500, 1e5), 5)
+    assert set(fold) == {1, 2, 3, 4, 5} and len(set(zip(site, fold, strict=True))) == 10

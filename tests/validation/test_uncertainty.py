@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 
 import gee_forest as gf
 from gee_forest.validation.applicability import fit_applicability
-from gee_forest.validation.intervals import fit_intervals
+from gee_forest.validation.intervals import fit_intervals, widening
 from gee_forest.validation.training import train
 
 SCRIPT = runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "check_intervals.py"))
@@ -139,3 +139,9 @@ def test_the_threshold_of_applicability_is_never_above_every_plots_dissimilarity
     )
     low, high = np.quantile(unlike, [0.25, 0.75])
     assert high + 1.5 * (high - low) > unlike.max() == found["threshold"]
+
+
+def test_a_models_own_intervals_are_widened_only_if_they_are_clearly_short():
+    needed, weight = np.abs(np.random.default_rng(0).normal(size=2000)) / 1.645, np.ones(2000)
+    assert widening(needed, weight, 2000) == 1
+    assert widening(1.5 * needed, weight, 2000) == pytest.approx(1.5, rel=0.05)

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from gee_forest.errors import listing
-from gee_forest.estimation.design import LEVEL
 from gee_forest.estimation.methods import METHODS, NO_LAND
+from gee_forest.metrics import LEVEL
 from gee_forest.plots.output import records
 from gee_forest.report.numbers import figure, percent, with_margin
 from gee_forest.study.estimate.units import ALL

@@ -28,6 +28,7 @@ PLACES = 16
 PAINTED = -0.5  # No class has this value.
 # Units that are meant to touch overlap by less than this share of the whole.
 SLIVER = 0.001
+NEGLIGIBLE = 0.005  # As a share of the plots' range.
 
 
 def map_means(
@@ -65,7 +66,8 @@ def map_means(
     )
     field.notes += found.notes
     shifts = pd.Series(sums.means[:, -1], units.names)
-    field.notes[:0] = _extrapolation_notes(shifts, found.table["mean_se"].to_numpy(), span)
+    harmless = np.maximum(found.table["mean_se"].to_numpy(), NEGLIGIBLE * (span[1] - span[0]))
+    field.notes[:0] = _extrapolation_notes(shifts, harmless, span)
     if wild_ha := sums.totals[WHOLE, -2]:
         field.notes.append(
             f"On {figure(wild_ha)} ha the map is far beyond the plots' values, so the estimates "

@@ -189,11 +189,11 @@ class FieldPlots:
         if self.plots.has_classes and self.inputs.settings.design.kind != "purposive":
             rows &= self._tested()
         self._note_losses(is_inside)
-        is_again = self._places[rows].dropna().duplicated()
-        if is_again.any() and self.plots.cluster is None:
+        places = self._places[rows].dropna()
+        if len(again := places.index[places.duplicated()]) and self.plots.cluster is None:
             self.notes.append(
-                f"The plots {listing(self.plots.ids[is_again.index[is_again]], 3)} lie on others, "
-                "so each place counts as one cluster. Set [plots] date if they are visits."
+                f"{len(again):,} plots ({listing(self.plots.ids[again], 3)}) lie on others, so "
+                "each place counts as one cluster. Set [plots] date if they are visits."
             )
         if outside := np.count_nonzero(rows & ~is_inside):
             self.notes.append(
