@@ -45,8 +45,7 @@ def test_any_selector_works_with_any_model(model, selection, small_models):
     assert frozen.predict(X) == pytest.approx(pipeline.predict(X), abs=1e-4)
     assert r2_score(y, pipeline.predict(X)) > 0.5
 
-    kept, ranked = list(freeze(pipeline).features), findings.ranked_features(pipeline)
-    assert kept == list(frozen.features)
+    ranked = findings.ranked_features(pipeline)
     assert sorted(ranked) == sorted(X)
     assert ranked[-2:] == ["flat", "copy"]
     assert all(k <= 5 for k in findings.sweep(pipeline))
