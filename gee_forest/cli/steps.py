@@ -1,5 +1,6 @@
 """The commands that run a study's steps."""
 
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -14,6 +15,11 @@ Scheduler = Annotated[
 DEFAULT = Path("study.toml")
 
 
+def on_cluster(scheduler: str | None) -> AbstractContextManager:
+    """Without a cluster, a run with nothing to do does not load the libraries for tiles."""
+    return gf.cluster(scheduler) if scheduler else nullcontext()
+
+
 def run(
     study: StudyFile = DEFAULT,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan and its size.")] = False,
@@ -21,7 +27,7 @@ def run(
 ) -> None:
     """Run every step that is stale."""
     loaded = gf.Study.load(study)
-    with gf.cluster(None if dry_run else scheduler):
+    with on_cluster(None if dry_run else scheduler):
         typer.echo("\n".join(loaded.plan()) if dry_run else loaded.run())
 
 
@@ -37,7 +43,7 @@ def fit(study: StudyFile = DEFAULT) -> None:
 
 def map(study: StudyFile = DEFAULT, scheduler: Scheduler = None) -> None:
     """Apply the model to the region."""
-    with gf.cluster(scheduler):
+    with on_cluster(scheduler):
         typer.echo(gf.Study.load(study).map())
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import gee_forest as gf
-from gee_forest.cli.steps import DEFAULT, Scheduler, StudyFile
+from gee_forest.cli.steps import DEFAULT, Scheduler, StudyFile, on_cluster
 
 
 def update(
@@ -15,7 +15,7 @@ def update(
     scheduler: Scheduler = None,
 ) -> None:
     """Map each period that is due with the saved model."""
-    with gf.cluster(None if dry_run else scheduler):
+    with on_cluster(None if dry_run else scheduler):
         typer.echo(gf.Study.load(study).update(dry_run=dry_run))
 
 

@@ -41,7 +41,7 @@ class FileHashes:
         then, digest = self._memory.files.get(str(path), ("", ""))
         if then != now:
             with path.open("rb") as file:
-                digest = hashlib.file_digest(file, xxh3_128).hexdigest()  # type: ignore[arg-type]
+                digest = hashlib.file_digest(file, xxh3_128).hexdigest()
             if is_settled:
                 self._memory.files[str(path)] = now, digest
         return digest
@@ -51,7 +51,7 @@ class FileHashes:
 
     def recall(self, question: str, work: Callable[[Hasher], Any]) -> Any:
         """What `work` gave for this question before, unless a file that it hashed has changed."""
-        memory, read = self._memory, {}
+        memory, read = self._memory, dict[str, str]()
 
         def noting(path: Path) -> str:
             return read.setdefault(str(path), self(path))

@@ -1,5 +1,6 @@
 """A key for each step, which changes whenever something that the step depends on does."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,10 @@ def scene_name(folder: Folder, scene: Scene) -> str:
 
 def _parts_of(path: Path) -> list[Path]:
     """The files that make up a table or a layer."""
+    if packed := re.fullmatch(r"/vsi(?:zip|gzip|tar)/(.+)", path.as_posix()):
+        # A virtual raster's source may lie in an archive.
+        inner = Path("/", packed[1])
+        path = next((one for one in inner.parents if one.is_file()), inner)
     if not path.exists():
         raise InputError(f"{path} does not exist. Paths in a study are relative to its file.")
     if path.is_dir():

@@ -258,7 +258,7 @@ def test_a_rerun_with_nothing_to_do_loads_no_heavy_library(study):
     command = [sys.executable, "-X", "importtime", "-m", "gee_forest", "map", study.path]
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert result.stdout.count("up to date") == 3
-    assert not re.findall(r"\| +(pandas|rasterio|sklearn|numba|ee)$", result.stderr, re.M)
+    assert not re.findall(r"\| +(pandas|shapely|rasterio|joblib|numba|ee)$", result.stderr, re.M)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows ends a process without a signal")

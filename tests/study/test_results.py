@@ -35,6 +35,15 @@ def test_a_change_behind_a_virtual_raster_counts(small):
     assert run(small.path).ran == ALL
 
 
+def test_so_does_one_in_an_archive(small):
+    path, archive = small.write(sources='[[rasters]]\npath = "a.vrt"'), small.folder / "a.zip"
+    for more in (0, 1):
+        write_raster(small.folder / "bands.tif", small.bands + more, names=["height", "cover"])
+        shutil.make_archive(small.folder / "a", "zip", small.folder, "bands.tif")
+        rasterio.shutil.copy(f"/vsizip/{archive}/bands.tif", small.folder / "a.vrt", driver="VRT")
+        assert gf.Study.load(path).sample().ran == ("sample",)
+
+
 def test_a_moved_study_is_still_current_and_a_rerun_is_identical(small, tmp_path_factory):
     run(small.path)
     copy = shutil.copytree(small.folder, tmp_path_factory.mktemp("x") / "林 a")
