@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,10 @@ from gee_forest.plots.formats import MAX_BYTES, decode, require_shape
 SEPARATORS = "\t;|，,"
 _QUOTED = re.compile(rf'(?<![^{SEPARATORS}\r\n ])"(?:[^"]|"")*+"')
 _EXCEL_HINT = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*(?=[\r\n])', re.IGNORECASE)
+
+# The columns of some rows, each as one text with NUL between its cells.
+Block = list[str]
+BLOCK_ROWS = 200
 
 # A GIS writes a whole outline into one cell.
 csv.field_size_limit(MAX_BYTES)
@@ -35,11 +40,10 @@ class Delimited:
         if self.separator == " ":
             text = re.sub(r" +", " ", text).replace(" \r", "\r").replace(" \n", "\n").rstrip(" ")
         require_shape(path, count, text.count(self.separator) // count + 1)
-        cells, widths, lines = _split(text, self.separator, path)
-        require_shape(path, len(lines), width := max(widths, default=0))
+        blocks, widths, lines = _split(text.replace("\0", ""), self.separator, path)
+        require_shape(path, len(lines), max(widths, default=0))
         self.widths, self.lines = np.array(widths, int), np.array(lines, int)
-        self.grid: Cells = np.full((len(lines), width), "", object)
-        self.grid[np.arange(width) < self.widths[:, None]] = np.fromiter(cells, object, len(cells))
+        self.grid = _to_grid(blocks, len(lines))
 
     def check_widths(self, header: int, body: Rows) -> list[str]:
         """Refuse a row whose values may have slid into the wrong columns, or else note it."""
@@ -76,28 +80,44 @@ def _find_separator(text: str, path: Path) -> str:
     return " " if is_spaced and not regular_lines(best) and path.suffix != ".csv" else best
 
 
-def _split(text: str, separator: str, path: Path) -> tuple[list[str], list[int], list[int]]:
-    """All cells in one list, as a list for each row keeps the garbage collector busy."""
+def _split(text: str, separator: str, path: Path) -> tuple[list[Block], list[int], list[int]]:
     # Unless it is strict, the reader lets an unclosed quote swallow every plot below it.
     reader = csv.reader(
         io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=True
     )
-    cells, widths, lines, line = [], [], [], 1
+    blocks, rows, widths, lines, line = [], [], [], [], 1
     try:
         for row in reader:
             if reader.line_num > line and _swallows_a_row(row, separator):
                 raise csv.Error("a quoted value holds whole rows")
             if row and (row[0].isalnum() or any(map(cell_text, row))):
-                cells += row
+                rows.append(row)
                 widths.append(len(row))
                 lines.append(line)
+            if len(rows) == BLOCK_ROWS:
+                require_shape(path, len(lines), max(map(len, rows)))
+                blocks.append(_to_block(rows))
+                rows = []
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(
             f'{path.name}, line {line} cannot be read ({error}). Look for a stray quote (") '
             "there, and remove it or save the file again from a spreadsheet."
         ) from error
-    return cells, widths, lines
+    return [*blocks, _to_block(rows)], widths, lines
+
+
+def _to_block(rows: list[list[str]]) -> Block:
+    return ["\0".join(column) for column in zip_longest(*rows, fillvalue="")]
+
+
+def _to_grid(blocks: list[Block], rows: int) -> Cells:
+    """Cells that are made column by column lie together in memory, and read far quicker."""
+    columns = np.empty((max(map(len, blocks)), rows), object)
+    empty = "\0" * (BLOCK_ROWS - 1)
+    for column, parts in zip(columns, zip_longest(*blocks, fillvalue=empty), strict=True):
+        column[:] = np.fromiter("\0".join(parts).split("\0"), object, rows)
+    return columns.T
 
 
 def _swallows_a_row(cells: list[str], separator: str) -> bool:

@@ -197,9 +197,9 @@ def _from_grid(
         described = (f"{lines[row]} ({' '.join(filled(grid[row]))[:40]})" for row in others)
         notes.insert(0, f"Not read as data in {path.name}: {line_word} {listing(described)}.")
     columns = [
-        (name or f"column {number}", cells)
-        for number, (name, cells) in enumerate(zip(header.names, grid[body].T, strict=True), 1)
-        if name or any(map(cell_text, cells))
+        (name or f"column {number}", cells[body])
+        for number, (name, cells) in enumerate(zip(header.names, grid.T, strict=True), 1)
+        if name or any(map(cell_text, cells[body]))
     ]
     names, cells = [name for name, _ in columns], [cells for _, cells in columns]
     notation = Notation(cells, decimal, comma_separated=bool(text and text.separator == ","))

@@ -67,17 +67,14 @@ def _advice(text: str, error: str) -> str:
     line = text.split("\n")[int(number[1]) - 1 if number else -1].strip()[:200]
     if error.startswith("Cannot"):
         return f"It is given twice: {line}. A section that may repeat has [[double brackets]]."
-    key, _, value = map(
-        str.strip, re.sub(r"^(\w+) ?[:：]", r"\1=", line).translate(_SIGNS).partition("=")
-    )
-    value = re.sub(r"\s+#.*", "", value)
-    number_or_word = re.sub(r"^(\d+),(\d+)$", r"\1.\2", value.lower())
-    for mended in (
-        (value, number_or_word) if value[:1] in "[{\"'" else (number_or_word, f'"{value}"')
-    ):
+    plain = re.sub(r"^(\w+) ?[:：]", r"\1=", line).translate(_SIGNS)
+    key, _, value = map(str.strip, re.sub(r"\s+#.*", "", plain).partition("="))
+    number_or_truth = re.sub(r"^(\d+),(\d+)$", r"\1.\2", value.lower())
+    values = [value] if value[:1] in "[{\"'" else [number_or_truth, f'"{value}"']
+    for mended in (f"{key} = {one}" for one in values):
         with suppress(ValueError):
-            if value and tomllib.loads(f"{key} = {mended}") and f"{key} = {mended}" != line:
-                return f"Write that line as: {key} = {mended}"
+            if tomllib.loads(mended) and mended != line:
+                return f"Write that line as: {mended}"
     return f"Put text in straight quotes, and write paths with / and dates as 2020-06-30: {line}"
 
 
@@ -88,8 +85,7 @@ def _explain(problem: ErrorDetails) -> str:
     else:
         place = f"[{section}]" if section else ""
     # pydantic also names the types that it tried.
-    keys = [key for key in keys if isinstance(key, str) and "[" not in key]
-    place = " ".join([place, *map(str, keys)]).strip()
+    place = " ".join([place, *(k for k in keys if isinstance(k, str) and "[" not in k)]).strip()
     if problem["type"] == "missing":
         return f"{place} is missing"
     if problem["type"] == "unknown_key":

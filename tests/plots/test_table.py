@@ -116,6 +116,15 @@ def test_faults_are_named(text_file, text, message):
         read_table(text_file(text), wanted=["volume"]).numbers("volume")
 
 
+@pytest.mark.parametrize("rows", [199, 200, 399, 650])
+def test_a_long_file_with_short_rows_stays_aligned(text_file, rows):
+    lines = (f"P{n},{n}" + (f",{n}.5" if n % 450 < 2 else "") for n in range(rows))
+    table = read_table(text_file("plot,v,h\n" + "\n".join(lines)))
+    assert table.numbers("v").tolist() == list(range(rows))
+    expected = [n + 0.5 if n % 450 < 2 else np.nan for n in range(rows)]
+    np.testing.assert_array_equal(table.numbers("h"), expected)
+
+
 def test_names_that_differ_in_case_alone_stay_apart(text_file):
     table = read_table(text_file("d,D\n1,2\n"))
     assert (table.numbers("d")[0], table.numbers("D")[0]) == (1, 2)

@@ -20,9 +20,8 @@ def _odd(largest: int, *others: str) -> BeforeValidator:
 
 
 def _statistic(name: Any) -> str:
-    name = {"median": "p50", "std": "sd", "var": "variance"}.get(
-        str(name).lower(), str(name).lower()
-    )
+    name = str(name).lower()
+    name = {"median": "p50", "std": "sd", "var": "variance"}.get(name, name)
     if name not in STATISTICS and not re.fullmatch(r"p[1-9][0-9]?", name):
         raise ValueError(f"'{name}' is not known. Choose from {', '.join(STATISTICS)}, p1 to p99")
     return name
