@@ -57,7 +57,8 @@ class _Jobs(Generic[Result]):
                 (number, job), outcome = taken, Future[Result]()
                 try:
                     if loaded is None and process_time() >= self._due:
-                        process = stack.enter_context(ProcessPoolExecutor(1))
+                        # With a timeout, it does not outlive a run that is killed.
+                        process = stack.enter_context(ProcessPoolExecutor(1, timeout=20))
                         loaded = process.submit(_load_libraries)
                     if loaded and loaded.done():
                         outcome.set_result(process.submit(_on_one_thread, job).result())
