@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from gee_forest.frozen.forms import Form, doubles, rows_read
+from gee_forest.frozen.forms import Form, rows_read
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +30,9 @@ class Affine(Form):
         return len(self.weights)
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
-        from gee_forest.frozen.sum_kernels import affine_sums  # Reading a model needs no numba.
+        from gee_forest.frozen.sum_kernels import affine, summed  # Reading a model needs no numba.
 
-        sums = np.empty((self.outputs, stack.shape[1]))
-        affine_sums(doubles(stack), self.weights, self.offset, sums)
-        return sums
+        return summed(affine, stack, self.offset, self.weights)
 
     def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
         weights = self.weights[wanted]

@@ -82,7 +82,8 @@ class Form(Checked, ABC):
         return max(256, BLOCK_VALUES // max(self.width, self.outputs))
 
     def bounded_block(self) -> int:
-        return min(self.block_pixels(), max(256, MOST_VALUES // self.outputs))
+        """`block_pixels` within the bound, and in whole packets of the kernels."""
+        return max(256, min(self.block_pixels(), MOST_VALUES // self.outputs) // 256 * 256)
 
     @abstractmethod
     def _apply(self, stack: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from gee_forest.frozen.forms import Form, doubles
+from gee_forest.frozen.forms import Form
 
 MAX_DEGREE = 32
 
@@ -46,15 +46,13 @@ class Kernel(Form):
         return len(self.weights)
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
-        from gee_forest.frozen import sum_kernels  # Reading a model needs no numba.
+        # Reading a model needs no numba.
+        from gee_forest.frozen.sum_kernels import polynomial, radial, summed
 
-        sums = np.empty((self.outputs, stack.shape[1]))
-        arrays = doubles(stack), self.points, self.weights, self.offset, sums
+        parts, terms = (self.offset, self.points, self.weights, self.gamma), len(self.points)
         if self.function == "rbf":
-            sum_kernels.radial_sums(*arrays, self.gamma)
-        else:
-            sum_kernels.polynomial_sums(*arrays, self.gamma, self.shift, self.degree)
-        return sums
+            return summed(radial, stack, *parts, terms=terms)
+        return summed(polynomial, stack, *parts, self.shift, self.degree, terms=terms)
 
     def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
         form = replace(self, weights=self.weights[wanted], offset=self.offset[wanted])

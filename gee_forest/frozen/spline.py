@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from gee_forest.frozen.affine import Affine
-from gee_forest.frozen.forms import Form, doubles
+from gee_forest.frozen.forms import Form
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +45,10 @@ class Spline(Form):
         return len(self.offset)
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
-        from gee_forest.frozen.sum_kernels import spline_sums  # Reading a model needs no numba.
+        from gee_forest.frozen.sum_kernels import spline, summed  # Reading a model needs no numba.
 
-        sums = np.empty((self.outputs, stack.shape[1]))
         curves = self.breaks, self.column, self.output, self.coefficients
-        spline_sums(doubles(stack), *curves, self.offset, sums)
-        return sums
+        return summed(spline, stack, self.offset, *curves)
 
     def narrowed(self, wanted: np.ndarray) -> tuple[Form, np.ndarray]:
         kept = np.isin(self.output, wanted) & self.coefficients.any(axis=(1, 2))
