@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator
 
 from gee_forest.ensembles.kernels import directional, gaussian_process
 from gee_forest.ensembles.smooth import SmoothMember, additive, linear
+from gee_forest.models.catalogue import extreme_boosting
 from gee_forest.models.forests import ForestRegressor
-from gee_forest.models.trees import extreme_boosting
 
 TREES = 120
 TRIAL_TREES = 40

@@ -50,7 +50,7 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator, ABC):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Plots with the same label in `groups` are held out together when tuning."""
         table, target = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
-        self._check_parameters()
+        self.check_parameters()
         target = target.astype(float)
         self.standard_, self.target_standard_ = Standard.of(table), Standard.of(target, 1e-14)
         self.columns_ = rows_read(np.flatnonzero(self.standard_.varies))
@@ -88,7 +88,7 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator, ABC):
         self, X: ArrayLike, y: ArrayLike, groups: Any, order: ArrayLike, sizes: Sequence[int]
     ) -> np.ndarray:
         table, target = check_X_y(X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
-        self._check_parameters()
+        self.check_parameters()
         table, target = table[:, np.asarray(order)], target.astype(float)
         if not all(1 <= size <= table.shape[1] for size in sizes):
             raise InputError(f"Each size must be 1 to {table.shape[1]}, unlike in {list(sizes)}.")
@@ -108,7 +108,7 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator, ABC):
             raise InputError("Tuning a model needs 2 or more groups of plots, not 1.")
         return k_fold(len(group), group, min(folds, count), whole_seed(self.random_state))
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         """Raise `InputError` for a setting that the model does not take."""
 
     @abstractmethod

@@ -7,9 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING
-
-from gee_forest.models import trees
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
@@ -23,24 +21,39 @@ class ModelRecipe:
     build: Callable[[int], "BaseEstimator"]
 
 
-def seeded(path: str, seed: int) -> "BaseEstimator":
+def seeded(path: str, seed: int, **settings: Any) -> "BaseEstimator":
     """The estimator whose class is at `path` within the package."""
-    return resolve_name(f"gee_forest.{path}")(random_state=seed)
+    return resolve_name(f"gee_forest.{path}")(random_state=seed, **settings)
 
 
-SINGLE_MODELS = {
-    "rf": ModelRecipe("random forest", trees.random_forest),
-    "gbrt": ModelRecipe("gradient-boosted trees", trees.gradient_boosting),
-    "xgboost": ModelRecipe("XGBoost", trees.extreme_boosting),
-    "mlr": ModelRecipe(
-        "multiple linear regression", partial(seeded, "models.linear:LinearRegressor")
-    ),
-    "ridge": ModelRecipe("ridge regression", partial(seeded, "models.ridge:RidgeRegressor")),
-    "pls": ModelRecipe("partial least squares", partial(seeded, "models.pls:PLSRegressor")),
-    "spline-pls": ModelRecipe("spline PLS", partial(seeded, "models.pls:SplinePLSRegressor")),
-    "svm": ModelRecipe("support vector machine", partial(seeded, "models.svm:SVMRegressor")),
-    "knn": ModelRecipe("k nearest neighbours", partial(seeded, "models.knn:KNNRegressor")),
+# The customary regression forest: a third of the features at a split, and nodes of five plots.
+_FOREST = {"n_estimators": 300, "max_features": 1 / 3, "min_samples_split": 5}
+# Shallow trees, small steps and subsampling keep a few plots from being memorised.
+_STEPS = {"n_estimators": 300, "learning_rate": 0.03, "subsample": 0.7}
+_BOOSTING = _STEPS | {"max_depth": 3, "min_samples_leaf": 3, "max_features": 0.5}
+_EXTREME: dict[str, Any] = _STEPS | {
+    "max_depth": 4,  # XGBoost's penalty on leaves holds deeper trees in check.
+    "min_child_weight": 3,
+    "colsample_bynode": 0.5,
+    "max_bin": 64,
+    "importance_type": "total_gain",  # What scikit-learn's trees call importance.
+    "n_jobs": 1,  # Folds run in parallel.
 }
+SINGLE_MODELS = {
+    name: ModelRecipe(title, partial(seeded, f"models.{path}", **settings))
+    for name, title, path, settings in [
+        ("rf", "random forest", "forests:ForestRegressor", _FOREST),
+        ("gbrt", "gradient-boosted trees", "forests:BoostingRegressor", _BOOSTING),
+        ("xgboost", "XGBoost", "extreme:ExtremeBoostingRegressor", _EXTREME),
+        ("mlr", "multiple linear regression", "linear:LinearRegressor", {}),
+        ("ridge", "ridge regression", "ridge:RidgeRegressor", {}),
+        ("pls", "partial least squares", "pls:PLSRegressor", {}),
+        ("spline-pls", "spline PLS", "pls:SplinePLSRegressor", {}),
+        ("svm", "support vector machine", "svm:SVMRegressor", {}),
+        ("knn", "k nearest neighbours", "knn:KNNRegressor", {}),
+    ]
+}
+random_forest, extreme_boosting = SINGLE_MODELS["rf"].build, SINGLE_MODELS["xgboost"].build
 SINGLE_CLASSIFIERS = {
     name: ModelRecipe(title, partial(seeded, f"models.{path}"))
     for name, title, path in [

@@ -235,6 +235,8 @@ DECISIONS: dict[tuple[str, str], Freezer] = {
 }
 TRANSFORMERS: dict[tuple[str, str], Freezer] = {
     ("sklearn", "StandardScaler"): smooth.freeze_scaler,
+    ("sklearn", "MinMaxScaler"): smooth.freeze_range_scaler,
+    ("sklearn", "PCA"): smooth.freeze_components,
     ("sklearn", "SplineTransformer"): smooth.freeze_splines,
     ("sklearn", "Nystroem"): smooth.freeze_nystroem,
 }

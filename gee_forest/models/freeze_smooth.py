@@ -27,6 +27,20 @@ def freeze_scaler(scaler: Any) -> Scale:
     return Scale(centre, scaler.scale_ if scaler.with_std else np.ones(width))
 
 
+def freeze_range_scaler(scaler: Any) -> Scale:
+    if scaler.clip:
+        raise refusal(scaler, "it must not clip")
+    return Scale(-scaler.min_ / scaler.scale_, 1 / scaler.scale_)
+
+
+def freeze_components(step: Any) -> Affine:
+    weights = step.components_.astype(float)
+    if step.whiten:
+        spread = np.sqrt(step.explained_variance_)
+        weights /= np.maximum(spread, np.finfo(spread.dtype).eps)[:, None]
+    return Affine(weights, -weights @ step.mean_)
+
+
 def freeze_linear(model: Any) -> Affine:
     weights = np.atleast_2d(dense(model.coef_))
     return Affine(weights, np.broadcast_to(model.intercept_, len(weights)))

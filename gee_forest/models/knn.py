@@ -55,7 +55,7 @@ class KNNRegressor(SweepMixin, StandardisedRegressor):
         self.k = k
         self.random_state = random_state
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         require_choice("distance", self.distance, DISTANCES)
         require_choice("weights", self.weights, POWERS)
         require_whole("k", self.k, TUNED, PER_PIXEL)

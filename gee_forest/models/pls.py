@@ -53,7 +53,7 @@ class _PLS(StandardisedRegressor):
 
     n_components: int | str
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         require_whole("n_components", self.n_components, "q2", TUNED)
 
     def _expand(self, train: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -162,8 +162,8 @@ class SplinePLSRegressor(_PLS):
         self.segments = segments
         self.random_state = random_state
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
+    def check_parameters(self) -> None:
+        super().check_parameters()
         require_whole("segments", self.segments)
 
     def _splines(self, Z: np.ndarray) -> SplineTransformer:

@@ -23,7 +23,7 @@ class RidgeRegressor(SweepMixin, WeightedSum):
         self.alpha = alpha
         self.random_state = random_state
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         require_positive("alpha", self.alpha, TUNED)
 
     def _alphas(self, plots: int) -> np.ndarray:

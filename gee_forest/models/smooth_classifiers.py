@@ -190,7 +190,7 @@ class KNNClassifier(TunedClassifier):
 
     Parameters
     ----------
-    metric : "euclidean" or "manhattan".
+    distance : "euclidean" or "manhattan".
     weights : "distance" weighs a neighbour by 1 / its distance; "uniform" weighs all alike.
     """
 
@@ -200,21 +200,21 @@ class KNNClassifier(TunedClassifier):
         self,
         *,
         k: int | str = TUNED,
-        metric: str = "euclidean",
+        distance: str = "euclidean",
         weights: str = "distance",
         random_state: int | None = 0,
     ) -> None:
         self.k = k
-        self.metric = metric
+        self.distance = distance
         self.weights = weights
         self.random_state = random_state
 
     def check_parameters(self) -> None:
         require_whole("k", self.k, TUNED)
-        require_choice("metric", self.metric, ("euclidean", "manhattan"))
+        require_choice("distance", self.distance, ("euclidean", "manhattan"))
         require_choice("weights", self.weights, ("distance", "uniform"))
 
     def _forms(self, Z: np.ndarray, y: np.ndarray, grid: Grid) -> Iterator[Form]:
         ballots, power = np.eye(y.max() + 1)[y], int(self.weights == "distance")
         for k in grid["k"]:
-            yield choice(Neighbours(Z, ballots, min(k, len(y)), self.metric, power))
+            yield choice(Neighbours(Z, ballots, min(k, len(y)), self.distance, power))

@@ -49,7 +49,7 @@ class SVMRegressor(StandardisedRegressor):
         self.degree = degree
         self.random_state = random_state
 
-    def _check_parameters(self) -> None:
+    def check_parameters(self) -> None:
         require_choice("kernel", self.kernel, GRIDS)
         require_positive("C", self.C, TUNED)
         require_positive("gamma", self.gamma, TUNED)

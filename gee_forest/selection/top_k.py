@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, clone
 from gee_forest.errors import InputError, suggestion
 from gee_forest.folds import splits
 from gee_forest.models.base import is_ungrouped, table
+from gee_forest.models.catalogue import random_forest
 from gee_forest.models.forests import ForestRegressor
-from gee_forest.models.trees import random_forest
 from gee_forest.models.tuning import draft, fit_copy, inner_folds, whole_seed
 from gee_forest.selection.base import Blocks, Plots, UnitSelector
 from gee_forest.selection.ranking import best_first, by_correlation

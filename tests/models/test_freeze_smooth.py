@@ -5,13 +5,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.cross_decomposition import PLSRegression
+from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.kernel_approximation import Nystroem
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import BayesianRidge, Lasso, LinearRegression, Ridge, RidgeCV
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import SplineTransformer, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, SplineTransformer, StandardScaler
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
@@ -68,6 +69,9 @@ SUPPORTED = [
     make_pipeline(Indicators([3]), SplineTransformer(knots="quantile"), Ridge()),
     scaled(SplineTransformer(), StandardScaler(with_mean=False), best(9), PLSRegression(2)),
     scaled(SplineTransformer(), best(5), SVR()),
+    scaled(PCA(3), Ridge()),
+    make_pipeline(PCA(2, whiten=True), MinMaxScaler((-1, 2)), SVR()),
+    make_pipeline(MinMaxScaler(), PCA(2), tree()),
     scaled(nystroem(), best(9), Ridge()),
     scaled(nystroem(), best(3), KNeighborsRegressor()),
     make_pipeline(scaled(best(3)), make_pipeline(StandardScaler(with_std=False), tree())),
