@@ -2,7 +2,8 @@
 
 Usage: python scripts/benchmark_studies.py [SIZE ...]
 
-The script and the column `rf` fit the same forest. The default model does more, and errs less.
+The script and the column `rf` fit the same forest. The default model does more, and errs less;
+at the usual size it is also set beside a script that blends the same kinds of model.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 import pandas as pd
 from harness import FOREST, STUDY, Measured, measure, write_inputs
 
+SCRIPT = Path(__file__).with_name("plain_study.py")
 USUAL = {"side": 2000, "bands": 12, "plots": 300, "units": 200}
 SIZES = {
     "small": USUAL | {"side": 500, "plots": 100, "units": 20},
@@ -34,9 +36,9 @@ def run_study(folder: Path, model: str) -> tuple[Measured, float, pd.Series]:
     return run, rmse, pd.read_csv(results / "estimates.csv").iloc[0]
 
 
-def compare(folder: Path, size: dict[str, int], seed: int) -> str:
+def compare(folder: Path, size: dict[str, int], seed: int) -> None:
     write_inputs(folder, **size, seed=seed)
-    plain = measure(Path(__file__).with_name("plain_study.py"), folder)
+    plain = measure(SCRIPT, folder)
     expected = json.loads(plain.output)
     forest, forest_rmse, whole = run_study(folder, FOREST)
     if abs(whole["mean"] - expected["mean"]) > whole["mean_se"]:
@@ -51,7 +53,11 @@ def compare(folder: Path, size: dict[str, int], seed: int) -> str:
         f"{plain.seconds / default.seconds:.1f}",
         f"{expected['rmse']:.1f} / {forest_rmse:.1f} / {default_rmse:.1f}",
     ]
-    return f"| {' | '.join(map(str, cells))} |"
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    if size == USUAL:
+        blend = measure(SCRIPT, folder, "blend")
+        ratio, rmse = blend.seconds / default.seconds, json.loads(blend.output)["rmse"]
+        print(f"| The same, blended | {blend} | | | {default} | {ratio:.1f} | {rmse:.1f} |")
 
 
 def main() -> None:
@@ -70,7 +76,7 @@ def main() -> None:
             run_study(Path(name), model)
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as name:
-            print(compare(Path(name), SIZES[size], options.seed), flush=True)
+            compare(Path(name), SIZES[size], options.seed)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """A study scripted plainly with rasterio and scikit-learn on all cores: the peer of a whole run.
 
-Usage: python scripts/plain_study.py FOLDER
+Usage: python scripts/plain_study.py FOLDER [blend]
 
 It does the least that gives the same products. It prints the seconds that it spent on uncertainty.
 """
@@ -24,6 +24,30 @@ from sklearn.neighbors import NearestNeighbors
 
 ROWS_AT_ONCE = 256
 
+
+def blend():
+    """The kinds of model that gee_forest blends by default, with less tuning."""
+    from sklearn.ensemble import (
+        ExtraTreesRegressor,
+        HistGradientBoostingRegressor,
+        StackingRegressor,
+    )
+    from sklearn.kernel_ridge import KernelRidge
+    from sklearn.linear_model import LinearRegression, RidgeCV
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import SplineTransformer, StandardScaler
+
+    members = {
+        "linear": make_pipeline(StandardScaler(), RidgeCV()),
+        "splines": make_pipeline(SplineTransformer(degree=1), RidgeCV()),
+        "wide": make_pipeline(StandardScaler(), KernelRidge(0.01, kernel="rbf", gamma=0.01)),
+        "narrow": make_pipeline(StandardScaler(), KernelRidge(0.1, kernel="rbf", gamma=0.04)),
+        "trees": ExtraTreesRegressor(120, min_samples_leaf=2, n_jobs=-1, random_state=0),
+        "boosting": HistGradientBoostingRegressor(learning_rate=0.05, max_depth=4),
+    }
+    return StackingRegressor(list(members.items()), LinearRegression(positive=True))
+
+
 folder = Path(sys.argv[1])
 out = folder / "plain"
 out.mkdir(exist_ok=True)
@@ -32,12 +56,13 @@ source = rasterio.open(folder / "bands.tif")
 X, y = np.array(list(source.sample(plots[["x", "y"]].to_numpy()))), plots["volume"].to_numpy()
 
 forest = RandomForestRegressor(300, max_features=1 / 3, min_samples_split=5, n_jobs=-1)
-forest.set_params(random_state=0)
-residuals = y - cross_val_predict(forest, X, y, cv=KFold(5, shuffle=True, random_state=0))
-forest.fit(X, y)
+model = blend() if "blend" in sys.argv[2:] else forest.set_params(random_state=0)
+residuals = y - cross_val_predict(model, X, y, cv=KFold(5, shuffle=True, random_state=0))
+model.fit(X, y)
+trees = getattr(model, "named_estimators_", {}).get("trees", model)
 
 margin = np.quantile(np.abs(residuals), 0.9)
-scale = (forest.feature_importances_ / X.std(axis=0)).astype("float32")
+scale = (trees.feature_importances_ / X.std(axis=0)).astype("float32")
 nearest = NearestNeighbors(n_neighbors=1, n_jobs=-1).fit(X * scale)
 first, third = np.quantile(nearest.kneighbors()[0], [0.25, 0.75])
 threshold = third + 1.5 * (third - first)
@@ -52,7 +77,7 @@ with (
         window = Window(0, row, source.width, min(ROWS_AT_ONCE, source.height - row))
         shape = window.height, window.width
         pixels = source.read(window=window).reshape(source.count, -1).T.astype("float32", "C")
-        volume = forest.predict(pixels)
+        volume = model.predict(pixels)
         volumes.write(volume.reshape(shape).astype("float32"), 1, window=window)
 
         shapes = zip(units.geometry, range(1, len(units) + 1), strict=True)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import rasterio
 from numpy.typing import NDArray
 
 from gee_forest.cog import TileWriter, cog_writer
@@ -25,8 +24,6 @@ from gee_forest.tiles import split
 
 TILE_SIZE = 512
 MAX_TILE_BYTES = 128 << 20
-# Left alone, GDAL fills 5 % of the machine's memory with blocks that are never read again.
-GDAL_CACHE_BYTES = 128 << 20
 
 
 class EmptyMapError(InputError):
@@ -80,7 +77,7 @@ def write_map(
         tile_size //= 2
 
     with (
-        rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES + source.cache_bytes(tile_size)),
+        source.caching(tile_size),
         _writers(model, grid, path, uncertainty_path, command, style) as (write, write_bands),
     ):
         sizes = land_pixels(lands, grid, tile_size)

@@ -3,13 +3,18 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import rasterio
 from numpy.typing import NDArray
 
 from gee_forest.features.engine import Engine
 from gee_forest.features.expression import Expression
 from gee_forest.features.feature import Feature
 from gee_forest.grid import Grid, Tile
+from gee_forest.local.alignment import LARGEST_BLOCK
 from gee_forest.local.engine import LocalEngine
+
+# Left alone, GDAL fills 5 % of the machine's memory with blocks that are never read again.
+GDAL_CACHE_BYTES = 128 << 20
 
 
 class Stack:
@@ -27,7 +32,8 @@ class Stack:
             self._positions.setdefault(engine, []).append(position)
 
     def sample(self, rows: NDArray[np.int64], cols: NDArray[np.int64]) -> NDArray[np.float32]:
-        return self._gather(lambda engine, expressions: engine.sample(expressions, rows, cols))
+        with self.caching(LARGEST_BLOCK):
+            return self._gather(lambda engine, expressions: engine.sample(expressions, rows, cols))
 
     def prepare(self, tiles: Sequence[Tile]) -> None:
         for engine in self._positions:
@@ -36,8 +42,10 @@ class Stack:
     def read(self, tile: Tile) -> NDArray[np.float32]:
         return self._gather(lambda engine, expressions: engine.read(expressions, tile))
 
-    def cache_bytes(self, rows: int) -> int:
-        return self._local.cache_bytes(self._expressions(self._local), rows)
+    def caching(self, rows: int) -> rasterio.Env:
+        """A context in which GDAL keeps no more than it needs for tiles of so many rows."""
+        strips = self._local.cache_bytes(self._expressions(self._local), rows)
+        return rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES + strips)
 
     def _expressions(self, engine: Engine) -> list[Expression]:
         return [self.features[position].expression for position in self._positions.get(engine, [])]

@@ -14,7 +14,9 @@ from gee_forest.files import read_json
 from gee_forest.folds import group_numbers, shared_groups
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.frozen.tables import stack_by_name
+from gee_forest.models.forests import ForestRegressor
 from gee_forest.models.freeze import freeze
+from gee_forest.models.tuning import draft
 from gee_forest.plots.status import OK
 from gee_forest.progress import track
 from gee_forest.study.groups import plot_links
@@ -87,7 +89,11 @@ class Refits:
         )
         winner = read_json(self.done["fit"].folder / VALIDATION)["model"]["name"]
         kept = [name for name in features if name in final.features]
-        return builder.build(winner, "none", None, kept)
+        candidate = builder.build(winner, "none", None, kept)
+        if isinstance(model := candidate.pipeline["model"], ForestRegressor):
+            # Fewer trees add a little noise, which a unit's mean mostly averages out.
+            candidate.pipeline.set_params(model=draft(model))
+        return candidate
 
 
 def _predict(models: list[FrozenModel], table: Any) -> np.ndarray:
