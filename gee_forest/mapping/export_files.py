@@ -4,6 +4,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.manifest import SUFFIX, Manifest, piece_of
@@ -69,12 +70,15 @@ def _download(prefix: str, folder: Path, connection: Connection) -> list[Path]:
     wanted = pieces + [name for name in blobs if name == export + SUFFIX]
     if strange := [name for name in wanted if (folder / name).parent != folder]:
         raise InputError(f"{listing(strange)} in {prefix} cannot be the name of a file here.")
-
-    def fetch(name: str) -> None:
-        storage.download(blobs[name], folder / name)
-
-    list(run_parallel(fetch, wanted, "Downloading", DOWNLOADS_AT_ONCE))
+    download_all(storage, {folder / name: blobs[name] for name in wanted})
     return [folder / name for name in pieces]
+
+
+def download_all(storage: Any, blobs: dict[Path, Any]) -> None:
+    def fetch(path: Path) -> None:
+        storage.download(blobs[path], path)
+
+    list(run_parallel(fetch, list(blobs), "Downloading", DOWNLOADS_AT_ONCE))
 
 
 def _only_export(files: Iterable[str], start: str, place: str) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from geopandas import GeoSeries
 
@@ -24,7 +24,6 @@ from gee_forest.mapping.land import Land
 from gee_forest.mapping.saved_recipe import saved_recipe
 from gee_forest.mapping.stack import Stack
 from gee_forest.plots.plots import Plots, read_plots
-from gee_forest.study.export.place import exports_folder
 from gee_forest.study.imagery import count_name, scenes_of
 from gee_forest.study.layout import Layout
 from gee_forest.study.masks import mask_land
@@ -33,10 +32,15 @@ from gee_forest.study.sources import dem_band, raster_bands, study_features
 from gee_forest.study.trees import plots_from_trees
 from gee_forest.study.years import map_shift
 
+if TYPE_CHECKING:
+    from gee_forest.earthengine.tasks import Tasks
+
 
 class Inputs:
     def __init__(self, settings: Settings, folder: Path, cache: Path) -> None:
         self.settings, self.folder, self.cache = settings, folder, cache
+        # Tasks and what they made. Unlike the cache, this is worth keeping.
+        self.exports = folder / "exports"
         self.layout = Layout(settings, folder, lambda: self.plots)
 
     @property
@@ -115,7 +119,13 @@ class Inputs:
 
     @cached_property
     def earth_engine(self) -> CollectedEngine:
-        return CollectedEngine(self.grid, self.connection, self.cache, exports_folder(self))
+        return CollectedEngine(self.grid, self.connection, self.cache, self.exports)
+
+    @cached_property
+    def tasks(self) -> "Tasks":
+        from gee_forest.earthengine.tasks import Tasks  # The client takes a second to import.
+
+        return Tasks(self.connection, self.exports)
 
     @cached_property
     def calibration(self) -> Calibration:

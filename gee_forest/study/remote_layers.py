@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 
 from gee_forest.earthengine.batches import MAX_POINTS
+from gee_forest.earthengine.destinations import Destination
 from gee_forest.earthengine.translation.nodes import layers_of
 from gee_forest.earthengine.translation.parity import check_parity
 from gee_forest.earthengine.translation.tree_text import UntranslatableError
@@ -20,7 +21,6 @@ from gee_forest.mapping.footprints import Footprints
 from gee_forest.mapping.maps import EmptyMapError
 from gee_forest.mapping.stack import Stack
 from gee_forest.plots.status import OK
-from gee_forest.study.export.place import asset_folder, tasks_of
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
 from gee_forest.study.sample import read_samples
@@ -84,7 +84,8 @@ def _within_limit(
     if not may_upload or size - sizes.tree_bytes(model) > sizes.MAX_BYTES:
         raise UntranslatableError(sizes.over_limit(size))
     wait_s = 60 * inputs.settings.export.wait_minutes
-    tables = upload_trees(model, asset_folder(inputs), tasks_of(inputs), wait_s)
+    folder = inputs.settings.export.assets or f"projects/{inputs.tasks.project}/assets/gee_forest"
+    tables = upload_trees(model, Destination.parse(folder), inputs.tasks, wait_s)
     return layers_of(model, features, tables)
 
 

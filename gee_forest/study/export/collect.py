@@ -15,20 +15,19 @@ from gee_forest.frozen.model import load_model
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.raster import Raster
-from gee_forest.mapping.export_files import DOWNLOADS_AT_ONCE
+from gee_forest.mapping.export_files import download_all
 from gee_forest.mapping.maps import TILE_SIZE, tiles_on, write_map
 from gee_forest.mapping.mosaic import write_mosaic
 from gee_forest.mapping.stack import Stack
-from gee_forest.study.export.place import exports_folder
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.map import class_style
 from gee_forest.study.steps import CLASSES, MAP, MODEL, UNCERTAINTY
-from gee_forest.tiles import run_parallel, split
+from gee_forest.tiles import split
 
 
 def manifest_of(inputs: Inputs, task: Task) -> Manifest | None:
     """None for a task with nothing to collect: an asset stays in Earth Engine."""
-    path = exports_folder(inputs) / task.name / f"{task.name}{SUFFIX}"
+    path = inputs.exports / task.name / f"{task.name}{SUFFIX}"
     return Manifest.load(path) if path.exists() and not task.is_asset else None
 
 
@@ -39,7 +38,7 @@ def collect(inputs: Inputs, task: Task, *, anew: bool = False) -> Path | None:
     """
     if (manifest := manifest_of(inputs, task)) is None:
         return None
-    folder = exports_folder(inputs) / task.name
+    folder = inputs.exports / task.name
     if not manifest.is_collected_in(folder):
         if task.output.startswith("gs://"):
             _download(inputs, task, folder)
@@ -70,12 +69,7 @@ def _is_part_of(task: Task, file: str) -> bool:
 def _download(inputs: Inputs, task: Task, folder: Path) -> None:
     storage = Storage(inputs.connection)
     blobs = {folder / PurePosixPath(blob.name).name: blob for blob in storage.files(task.output)}
-    wanted = [path for path in blobs if _is_part_of(task, path.name)]
-
-    def fetch(path: Path) -> None:
-        storage.download(blobs[path], path)
-
-    list(run_parallel(fetch, wanted, "Collecting", DOWNLOADS_AT_ONCE))
+    download_all(storage, {path: blobs[path] for path in blobs if _is_part_of(task, path.name)})
 
 
 def _require_all(task: Task, manifest: Manifest, files: list[Path], folder: Path) -> None:

@@ -10,10 +10,9 @@ from gee_forest.earthengine.ledger import require_success
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.feature import Feature
 from gee_forest.frozen.model import load_model
-from gee_forest.study.export.place import exports_folder, start, tasks_of
 from gee_forest.study.export.samples import sample_exports, wanted_samples
 from gee_forest.study.export.size import export_size, exportable, piece_side
-from gee_forest.study.export.tasks import TaskList, collect_all
+from gee_forest.study.export.tasks import TaskList, collect_all, start
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.remote_layers import checked_layers
 from gee_forest.study.results import Outcome
@@ -61,7 +60,7 @@ def export(
             heading, notes = run.summary, [*run.notes, *notes]
     started = start(inputs, exports, place)
     if wait:
-        started = tasks_of(inputs).finish(started, 60 * inputs.settings.export.wait_minutes)
+        started = inputs.tasks.finish(started, 60 * inputs.settings.export.wait_minutes)
     require_success([task for task in started if not task.is_active])
     is_collected = wait and place.kind == STORAGE
     result = collect_all(inputs, started, anew=True) if is_collected else TaskList(tuple(started))
@@ -111,7 +110,7 @@ def _image_exports(
         )
     export = _image_export(what, inputs, checked_layers(inputs, done, exported, stack).features)
     # The study may be fitted again before the export is collected.
-    model.save(exports_folder(inputs) / export.manifest.name / MODEL)
+    model.save(inputs.exports / export.manifest.name / MODEL)
     return [export], notes
 
 
@@ -129,7 +128,7 @@ def _image_export(what: str, inputs: Inputs, features: Sequence[Feature]) -> Exp
 
 
 def _next_steps(what: str, to: Destination, inputs: Inputs, is_collected: bool) -> list[str]:
-    notes, folder = [], exports_folder(inputs)
+    notes, folder = [], inputs.exports
     if to.kind == DRIVE:
         notes.append(
             f"When the task has ended, download its files into the folder of their name in "

@@ -15,7 +15,6 @@ from gee_forest.earthengine.manifest import pixels_key
 from gee_forest.errors import InputError
 from gee_forest.features.feature import Feature
 from gee_forest.mapping.footprints import Footprints
-from gee_forest.study.export.place import exports_folder, start, tasks_of
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.sampling import sample_sources
 
@@ -68,21 +67,23 @@ def sample_in_batch(inputs: Inputs) -> None:
     settings, engine_is_used = inputs.settings.export, any(f.is_remote for f in inputs.features)
     to = Destination.parse(settings.to) if settings.to else None
     has_bucket = to is not None and to.kind == STORAGE
-    if not engine_is_used or not (has_bucket or any(exports_folder(inputs).glob("samples-*"))):
+    if not engine_is_used or not (has_bucket or any(inputs.exports.glob("samples-*"))):
         return
+    # They load Google's clients, which most studies do not need.
     from gee_forest.study.export.collect import collect
+    from gee_forest.study.export.tasks import start
 
     lacking = _lacking(inputs, wanted_samples(inputs))
     if started := _under_way(inputs, lacking):
-        tasks = tasks_of(inputs)
-        started = tasks.wait(started, 60 * settings.wait_minutes)
-        for task in tasks.finish([t for t in started if t.is_active or t.state == "succeeded"], 0):
+        started = inputs.tasks.wait(started, 60 * settings.wait_minutes)
+        alive = [task for task in started if task.is_active or task.state == "succeeded"]
+        for task in inputs.tasks.finish(alive, 0):
             collect(inputs, task)
         lacking = _lacking(inputs, lacking)
     scattered = [part for one in lacking if len((part := _scattered(inputs, one)).pixels)]
     if to and has_bucket and sum(len(one.pixels) for one in scattered) > settings.sample_above:
         new = start(inputs, list(sample_exports(inputs, scattered)), to)
-        for task in tasks_of(inputs).finish(new, 60 * settings.wait_minutes):
+        for task in inputs.tasks.finish(new, 60 * settings.wait_minutes):
             collect(inputs, task)
 
 
@@ -103,10 +104,10 @@ def _under_way(inputs: Inputs, lacking: Sequence[Wanted]) -> list[Task]:
         manifest.name
         for manifest in inputs.earth_engine.manifests()
         if manifest.what == "samples"
-        and not manifest.is_collected_in(exports_folder(inputs) / manifest.name)
+        and not manifest.is_collected_in(inputs.exports / manifest.name)
         and any(band.key in keys for band in manifest.bands)
     }
-    recorded = tasks_of(inputs).recorded() if names else []
+    recorded = inputs.tasks.recorded() if names else []
     return [task for task in recorded if task.name in names and task.output.startswith("gs://")]
 
 

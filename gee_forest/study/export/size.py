@@ -41,7 +41,8 @@ def piece_side(inputs: Inputs, bands: int) -> int:
 def export_size(what: str, to: Destination, inputs: Inputs, results: ResultsFolder) -> list[str]:
     """What the export would cost. No step runs and no request is made."""
     needs_model = what in ("prediction", "features")
-    model = _current_model(inputs, results) if needs_model else None
+    fitted = needs_model and current_steps(inputs, results)["fit"]
+    model = load_model(fitted.folder / MODEL) if fitted else None
     bands = _band_count(what, inputs, model)
     if what == "samples":
         pixels, tasks = _sample_size(inputs)
@@ -70,11 +71,6 @@ def _band_count(what: str, inputs: Inputs, model: FrozenModel | None) -> int:
         return 1 + len(exportable(model).bands if model else BANDS)
     remote = {one.name for one in inputs.features if one.is_remote}
     return len(remote.intersection(model.features) if model else remote)
-
-
-def _current_model(inputs: Inputs, results: ResultsFolder) -> FrozenModel | None:
-    fitted = current_steps(inputs, results)["fit"]
-    return load_model(fitted.folder / MODEL) if fitted else None
 
 
 def _sample_size(inputs: Inputs) -> tuple[int, int]:

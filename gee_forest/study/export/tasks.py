@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from gee_forest.earthengine.destinations import DRIVE, STORAGE, Destination
+from gee_forest.earthengine.exports import Export
 from gee_forest.earthengine.ledger import LEDGER, Task, require_success, trouble
+from gee_forest.earthengine.manifest import SUFFIX
+from gee_forest.earthengine.storage import Storage
 from gee_forest.errors import EarthEngineError, GeeForestError, InputError, listing, suggestion
 from gee_forest.study.display import summary_html
 from gee_forest.study.export.collect import collect, manifest_of
-from gee_forest.study.export.place import exports_folder, tasks_of
 from gee_forest.study.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -60,16 +63,15 @@ def tasks(
     if action not in ACTIONS:
         raise InputError(f"'{action}' is nothing to do with tasks. {suggestion(action, ACTIONS)}")
     inputs = study.open()[1]
-    if not ids and not (exports_folder(inputs) / LEDGER).exists():
+    if not ids and not (inputs.exports / LEDGER).exists():
         return TaskList(())
-    ledger = tasks_of(inputs)
-    before = ledger.recorded([ids] if isinstance(ids, str) else ids)
-    now = ledger.refresh(before)
+    before = inputs.tasks.recorded([ids] if isinstance(ids, str) else ids)
+    now = inputs.tasks.refresh(before)
     if action == "wait":
         # A task that a killed process did not record as started is awaited too.
         awaited = [new for new, old in zip(now, before, strict=True) if ids or not old.has_ended]
         minutes = inputs.settings.export.wait_minutes if wait_minutes is None else wait_minutes
-        return TaskList(tuple(ledger.finish(awaited, 60 * minutes)))
+        return TaskList(tuple(inputs.tasks.finish(awaited, 60 * minutes)))
     if action == "collect":
         require_success([task for task in now if ids and task.state != "unknown"])
         return collect_all(inputs, now, anew=bool(ids))
@@ -78,16 +80,32 @@ def tasks(
         if now and not (ids or every):
             named = listing(f"{task.id} ({task.name})" for task in now)
             raise InputError(f"Say which tasks to {action}, with --id or --all: {named}.")
-        now = ledger.cancel(now) if action == "cancel" else _retry(inputs, now)
+        now = inputs.tasks.cancel(now) if action == "cancel" else _retry(inputs, now)
     return TaskList(tuple(now))
+
+
+def start(inputs: Inputs, exports: Sequence[Export], to: Destination) -> list[Task]:
+    """Describe each export beside its files-to-be, and start those that were never started."""
+    tasks, jobs = inputs.tasks, [export.job(to) for export in exports]
+    new = [one.manifest for one, job in zip(exports, jobs, strict=True) if not tasks.known(job)]
+    if new and to.kind == STORAGE:
+        (storage := Storage(inputs.connection)).check_writable(str(to))
+        for manifest in new:
+            storage.write(str(to / f"{manifest.name}{SUFFIX}"), manifest.model_dump_json())
+    if to.kind == DRIVE and tasks.is_service_account:
+        raise InputError("A service account has no Drive. Export to Cloud Storage or an asset.")
+    for manifest in (export.manifest for export in exports):
+        if not manifest.path_in(folder := inputs.exports / manifest.name).exists():
+            manifest.save(folder)
+    return tasks.submit(jobs)
 
 
 def _retry(inputs: Inputs, found: Sequence[Task]) -> list[Task]:
     """What was collected of an earlier attempt stays on disk, but no longer counts."""
     for task in found:
         if task.state in ("succeeded", "unknown") and (manifest := manifest_of(inputs, task)):
-            manifest.model_copy(update={"files": {}}).save(exports_folder(inputs) / task.name)
-    return tasks_of(inputs).retry(found)
+            manifest.model_copy(update={"files": {}}).save(inputs.exports / task.name)
+    return inputs.tasks.retry(found)
 
 
 def collect_all(inputs: Inputs, found: Sequence[Task], *, anew: bool) -> TaskList:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cached_property
 
 from gee_forest.features.sources import INGESTION_DELAY, Scenes
 from gee_forest.local.scenes.scene import Scene
@@ -28,6 +29,10 @@ class PeriodImagery:
     @property
     def is_remote(self) -> bool:
         return any(not season.folder for season in self.saved.seasons)
+
+    @cached_property
+    def at_first(self) -> dict[str, str]:
+        return self.on_disk()
 
     def on_disk(self) -> dict[str, str]:
         """A fingerprint of each of the period's local scenes."""
@@ -61,7 +66,7 @@ class PeriodImagery:
                     return None
                 if count != counts.get(self._name(season), count):
                     return False
-        return all(name in then and saved.hashes.get(name) == then[name] for name in self.on_disk())
+        return all(name in then and saved.hashes.get(name) == then[name] for name in self.at_first)
 
     def stack(self, counts: Mapping[str, int], marked: Collection[str]) -> Stack:
         """The model's features in this period, with the calibration of its fit.

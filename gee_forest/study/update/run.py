@@ -1,6 +1,6 @@
 """Going through the periods that are due, in earnest or as a dry run."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -13,7 +13,7 @@ from gee_forest.study.display import summary_html
 from gee_forest.study.plan import download_size, map_size
 from gee_forest.study.update.model import SavedModel, saved_model
 from gee_forest.study.update.periods import Period, counterpart
-from gee_forest.study.update.series import PeriodResults, Series
+from gee_forest.study.update.series import Series
 from gee_forest.study.update.summary import (
     describe,
     period_notes,
@@ -62,27 +62,24 @@ def _carry_out(saved: SavedModel, today: date) -> Update:
     due, closing = _due(saved, today)
     series = Series(saved)
     notes = series.start() + series_notes(saved) + season_notes(saved, due)
-    found: dict[Period, PeriodResults] = {}
+    results: list[PeriodWork] = []
     for period in due:
-        earlier = _earlier(period, found, saved.inputs.settings.update.compare)
-        found[period] = PeriodWork(series, period, today).run(earlier)
-    results = list(found.values())
+        work = PeriodWork(series, period, today)
+        work.run(_earlier(period, results, saved.inputs.settings.update.compare))
+        results.append(work)
     table = summary_table(saved, results)
-    notes += period_notes(results) + series.write_tables(results, table)
+    notes += period_notes(results) + series.write_tables([one.steps.done for one in results], table)
     lines = [line for one in results for line in describe(one)]
-    ran = tuple(one.period.label for one in results if "map" in one.ran)
+    ran = tuple(one.period.label for one in results if "map" in one.steps.ran)
     summary = (*lines, *closing, f"Results are in {series.path}")
     return Update(series.path, table, ran, tuple(notes), summary)
 
 
-def _earlier(
-    period: Period, found: Mapping[Period, PeriodResults], compare: str
-) -> PeriodResults | None:
+def _earlier(period: Period, done: Sequence[PeriodWork], compare: str) -> PeriodWork | None:
     """The period to measure change from. A mostly clouded one serves only if there is no other."""
+    found = {one.period: one for one in done if one.has_files("estimate")}
     for least in (0.5, 0):
-        usable = [
-            one for one in found if found[one].mapped_share > least and found[one].has_estimates
-        ]
+        usable = [one for one in found if found[one].mapped_share > least]
         if chosen := counterpart(period, usable, compare):
             return found[chosen]
     return None

@@ -1,7 +1,7 @@
 """The folder of one model's periods: its ledger, and the tables that span them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -14,36 +14,10 @@ from gee_forest.plots.output import read_written_csv, write_csv
 from gee_forest.study.results import LEDGER, Facts, Outcome, ResultsFolder, Steps
 from gee_forest.study.steps import ESTIMATES, PERIODS_FOLDER, PIXELS
 from gee_forest.study.update.model import SavedModel
-from gee_forest.study.update.periods import Period
 
 PERIODS, DRIFT, CHANGES, CHANGES_LAYER = "periods.csv", "drift.csv", "changes.csv", "changes.gpkg"
 OWN_PIXELS = "own_pixel_sample.npz"
 JOINED = {"drift": DRIFT, "estimate": ESTIMATES, "change": CHANGES}
-MAPPED, NO_IMAGERY, CLOUDED = "mapped", "no imagery", "clouded"
-
-
-@dataclass(frozen=True)
-class PeriodResults:
-    period: Period
-    done: dict[str, Outcome]
-    ran: tuple[str, ...]
-    notes: tuple[str, ...]
-
-    @property
-    def state(self) -> str:
-        return self.done["map"].facts["state"]
-
-    @property
-    def mapped_share(self) -> float:
-        facts = self.facts("map")
-        return facts["mapped"] / facts["wanted"] if self.state == MAPPED else 0.0
-
-    @property
-    def has_estimates(self) -> bool:
-        return "estimate" in self.done and bool(self.done["estimate"].record.files)
-
-    def facts(self, step: str) -> Facts:
-        return self.done[step].facts if step in self.done else {}
 
 
 class Series:
@@ -52,7 +26,7 @@ class Series:
 
     @property
     def is_of_another_model(self) -> bool:
-        record = self._folder().records.get("model")
+        record = self.folder().records.get("model")
         return record is not None and record.key != self.saved.key
 
     def start(self) -> list[str]:
@@ -68,17 +42,12 @@ class Series:
         self._do("model", self.saved.key, lambda folder: {})
         return notes
 
-    def folder_of(self, period: Period) -> ResultsFolder:
-        return self._folder(period.label)
-
-    def outdate(self, period: Period, is_map: bool) -> list[str]:
+    def outdate(self, label: str, is_map: bool) -> list[str]:
         """Remove what was made of a period's results, before those are replaced."""
-        notes = self._folder().drop("tables")
+        notes = self.folder().drop("tables")
         for ledger in self.path.glob(f"*/{LEDGER}") if is_map else ():
-            other = self._folder(ledger.parent.name)
-            if (change := other.records.get("change")) and change.facts.get(
-                "since"
-            ) == period.label:
+            change = (other := self.folder(ledger.parent.name)).records.get("change")
+            if change and change.facts.get("since") == label:
                 notes += other.drop("change")
         return notes
 
@@ -98,28 +67,28 @@ class Series:
         self._do("own", self.saved.key, work)
         return PixelSample.load(self.path / OWN_PIXELS)
 
-    def write_tables(self, found: Sequence[PeriodResults], summary: pd.DataFrame) -> list[str]:
+    def write_tables(self, done: Sequence[dict[str, Outcome]], summary: pd.DataFrame) -> list[str]:
         def work(folder: Path) -> Facts:
             write_csv(summary, folder / PERIODS)
             for step, name in JOINED.items():
-                outcomes = [one.done[step] for one in found if step in one.done]
+                outcomes = [one[step] for one in done if step in one]
                 if parts := [_read(one.folder / name) for one in outcomes if one.record.files]:
                     write_csv(pd.concat(parts), folder / name)
             return {}
 
-        files = [[outcome.record.files for outcome in one.done.values()] for one in found]
+        files = [[outcome.record.files for outcome in one.values()] for one in done]
         return self._do("tables", fingerprint(files, summary.to_csv()), work)
 
     def _do(self, step: str, key: str, work: Callable[[Path], Facts]) -> list[str]:
         """The steps of this folder are independent, so the others stay as they are."""
-        (folder := self._folder()).move_in()
+        (folder := self.folder()).move_in()
         keys = {name: record.key for name, record in folder.records.items()} | {step: key}
         steps = Steps(folder, keys, {"version": __version__})
         steps.do(step, work)
         steps.publish()
         return steps.notes
 
-    def _folder(self, name: str = "") -> ResultsFolder:
+    def folder(self, name: str = "") -> ResultsFolder:
         results = self.saved.results
         return ResultsFolder(self.path / name, results.study, results.hashes)
 

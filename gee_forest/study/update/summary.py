@@ -10,24 +10,24 @@ from gee_forest.report.numbers import percent
 from gee_forest.study.settings.units import why_no_estimates
 from gee_forest.study.update.model import SavedModel
 from gee_forest.study.update.periods import Period
-from gee_forest.study.update.series import CLOUDED, MAPPED, PeriodResults
+from gee_forest.study.update.work import CLOUDED, MAPPED, PeriodWork
 
 COLUMNS = ["period", "start", "end", "state", "scenes", "mapped_share", "in_season"]
 COLUMNS += ["outside_aoa", "own_outside_aoa", "has_drifted", "moved_features", "notes"]
 
 
-def describe(found: PeriodResults) -> list[str]:
+def describe(found: PeriodWork) -> list[str]:
     label, mapped = found.period.label, found.facts("map")
-    if found.state == CLOUDED:
+    if mapped["state"] == CLOUDED:
         return [f"{label}  clouded: no pixel is clear in {_scenes(found)}; will be looked at again"]
-    if found.state != MAPPED:
+    if mapped["state"] != MAPPED:
         lacking = listing(name for name, count in mapped["scenes"].items() if not count)
         return [f"{label}  no imagery in {lacking}; will be looked at again"]
     line = f"{label}  mapped {percent(found.mapped_share)} of the land"
     line += f" from {_scenes(found)}"
     if (outside := found.facts("drift").get("outside_aoa")) is not None:
         line += f", {percent(outside)} outside the area of applicability"
-    lines, indent = [line + ("" if found.ran else " [up to date]")], " " * len(label)
+    lines, indent = [line + ("" if found.steps.ran else " [up to date]")], " " * len(label)
     if headline := found.facts("estimate").get("headline"):
         lines.append(f"{indent}  estimate: {headline}")
     if headline := found.facts("change").get("headline"):
@@ -35,13 +35,13 @@ def describe(found: PeriodResults) -> list[str]:
     return lines
 
 
-def summary_table(saved: SavedModel, results: Sequence[PeriodResults]) -> pd.DataFrame:
+def summary_table(saved: SavedModel, results: Sequence[PeriodWork]) -> pd.DataFrame:
     rows = [
         {
             "period": found.period.label,
             "start": str(found.period.start),
             "end": str(found.period.end),
-            "state": found.state,
+            "state": found.facts("map")["state"],
             "scenes": sum(found.facts("map")["scenes"].values()),
             "mapped_share": found.mapped_share,
             "in_season": found.period.is_in_season(saved.seasons),
@@ -54,11 +54,11 @@ def summary_table(saved: SavedModel, results: Sequence[PeriodResults]) -> pd.Dat
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
-def period_notes(results: Sequence[PeriodResults]) -> list[str]:
+def period_notes(results: Sequence[PeriodWork]) -> list[str]:
     """Each caution once, after the periods that it concerns."""
     concerned = defaultdict(list)
     for found in results:
-        for note in (*_cautions(found), *found.notes):
+        for note in (*_cautions(found), *found.steps.notes):
             concerned[note].append(found.period.label)
     return [f"{listing(labels)}: {note}" for note, labels in concerned.items()]
 
@@ -92,10 +92,10 @@ def season_notes(saved: SavedModel, periods: Sequence[Period]) -> list[str]:
     return []
 
 
-def _cautions(found: PeriodResults) -> list[str]:
-    return [note for outcome in found.done.values() for note in outcome.facts.get("notes", ())]
+def _cautions(found: PeriodWork) -> list[str]:
+    return [note for step in found.steps.done for note in found.facts(step).get("notes", ())]
 
 
-def _scenes(found: PeriodResults) -> str:
+def _scenes(found: PeriodWork) -> str:
     count = sum(found.facts("map")["scenes"].values())
     return f"{count:,} scene" + "s" * (count != 1)

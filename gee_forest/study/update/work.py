@@ -27,20 +27,13 @@ from gee_forest.study.update.drift import drift
 from gee_forest.study.update.estimate import SHIFT, period_estimates
 from gee_forest.study.update.imagery import PeriodImagery
 from gee_forest.study.update.periods import Period
-from gee_forest.study.update.series import (
-    CHANGES,
-    CHANGES_LAYER,
-    CLOUDED,
-    DRIFT,
-    MAPPED,
-    NO_IMAGERY,
-    PeriodResults,
-    Series,
-)
+from gee_forest.study.update.series import CHANGES, CHANGES_LAYER, DRIFT, Series
 
+MAPPED, NO_IMAGERY, CLOUDED = "mapped", "no imagery", "clouded"
 # The keys of [output] that change a map.
 MAP_STYLE = {"min_area_ha", "colours"}
 FILES = (*STEPS["map"].files, DRIFT, *STEPS["estimate"].files, CHANGES, CHANGES_LAYER)
+NO_UNITS = "No pixel of the units is mapped, so there is no estimate or change."
 SCENES_GONE = "Its scenes are gone, so its map stays as it was. To drop it, delete its folder."
 
 
@@ -48,13 +41,20 @@ class PeriodWork:
     def __init__(self, series: Series, period: Period, today: date) -> None:
         self.series, self.saved, self.period = series, series.saved, period
         self.imagery = PeriodImagery(self.saved, period, today)
-        self.folder = series.folder_of(period)
+        self.folder = series.folder(period.label)
         self.last = None if series.is_of_another_model else self.folder.records.get("map")
+        about = {"version": __version__, "period": period.label, "model": self.saved.key}
+        self.steps = Steps(self.folder, {}, about)
 
-    def counts(self) -> dict[str, int]:
-        """A period that was mapped once all its scenes had arrived needs no request."""
-        is_final = self.last and self.last.facts["is_final"]
-        return self.imagery.counts(self.last.facts["scenes"] if self.last and is_final else {})
+    def facts(self, step: str) -> Facts:
+        return self.steps.done[step].facts if step in self.steps.done else {}
+
+    def has_files(self, step: str) -> bool:
+        return step in self.steps.done and bool(self.steps.done[step].record.files)
+
+    @property
+    def mapped_share(self) -> float:
+        return self.facts("map").get("mapped", 0) / self.facts("map").get("wanted", 1)
 
     def kept_map(self, counts: Mapping[str, int]) -> Outcome | None:
         """A map outlives its scenes, which people archive to free the disk."""
@@ -66,41 +66,39 @@ class PeriodWork:
         if kept := self.kept_map(counts):
             return kept.record.key
         style = self.saved.inputs.settings.output.model_dump_json(include=MAP_STYLE)
-        scenes = counts, self.imagery.on_disk(), self.imagery.is_as_sampled(counts)
+        scenes = counts, self.imagery.at_first, self.imagery.is_as_sampled(counts)
         return fingerprint(self.saved.key, scenes, style)
 
-    def run(self, earlier: PeriodResults | None) -> PeriodResults:
+    def run(self, earlier: "PeriodWork | None") -> None:
         """Do what is not done yet. Change is measured from `earlier`."""
         self.folder.move_in()
         self.folder.require_free(FILES)
-        counts, self._files = self.counts(), {**self.saved.hashes, **self.imagery.on_disk()}
-        keys = dict.fromkeys(("map", "drift"), self.map_key(counts))
-        keys["estimate"] = self.saved.estimate_key
-        keys["change"] = fingerprint(earlier and earlier.done["map"].record.mark)
-        about = {"version": __version__, "period": self.period.label, "model": self.saved.key}
-        steps = Steps(self.folder, keys, about)
+        # A period that was mapped once all its scenes had arrived needs no request.
+        last, steps = self.last.facts if self.last else {}, self.steps
+        counts = self.imagery.counts(last["scenes"] if last.get("is_final") else {})
+        steps.keys = dict.fromkeys(("map", "drift"), self.map_key(counts)) | {
+            "estimate": self.saved.estimate_key,
+            "change": fingerprint(earlier and earlier.steps.done["map"].record.mark),
+        }
         steps.notes += [SCENES_GONE] if self.kept_map(counts) else []
-        mapped = self._do(steps, "map", partial(self._map, counts))
-        if mapped.facts["state"] == MAPPED:
-            self._do(steps, "drift", partial(self._drift, mapped))
-            if why_no_estimates(self.saved.inputs.settings):
-                steps.notes += self.folder.drop("change") + self.folder.drop("estimate")
-            elif self._do(steps, "estimate", partial(self._estimate, steps.done)).record.files:
-                self._do(steps, "change", partial(self._change, earlier))
-        return PeriodResults(self.period, steps.done, tuple(steps.ran), tuple(steps.notes))
+        self._do("map", partial(self._map, counts))
+        if self.has_files("map"):
+            self._do("drift", self._drift)
+            self._do("estimate", self._estimate)
+        if self.has_files("estimate"):
+            self._do("change", partial(self._change, earlier))
 
-    def _do(self, steps: Steps, step: str, work: Callable[[Path], Facts]) -> Outcome:
+    def _do(self, step: str, work: Callable[[Path], Facts]) -> None:
         def checked(folder: Path) -> Facts:
             facts = work(folder)
             now = input_hashes(self.saved.inputs, self.folder.hashes) | self.imagery.on_disk()
-            require_same_files(self._files, now)
+            require_same_files({**self.saved.hashes, **self.imagery.at_first}, now)
             return facts
 
-        steps.do(step, checked)
-        if step in steps.ran and step in self.folder.records:
-            steps.notes += self.series.outdate(self.period, is_map=step == "map")
-        steps.publish()
-        return steps.done[step]
+        self.steps.do(step, checked)
+        if step in self.steps.ran and step in self.folder.records:
+            self.steps.notes += self.series.outdate(self.period.label, is_map=step == "map")
+        self.steps.publish()
 
     def studys_map(self, counts: Mapping[str, int]) -> Outcome | None:
         """The study's own map, if it is the one that this period would get."""
@@ -141,9 +139,9 @@ class PeriodWork:
                 return facts | {"state": CLOUDED}
         return facts | {"state": MAPPED, "is_final": self.imagery.is_settled}
 
-    def _drift(self, mapped: Outcome, folder: Path) -> Facts:
-        now = PixelSample.load(mapped.folder / PIXELS)
-        is_own = self.period.years_later == 0 and mapped.facts["is_as_sampled"]
+    def _drift(self, folder: Path) -> Facts:
+        now = PixelSample.load(self.folder.path / PIXELS)
+        is_own = self.period.years_later == 0 and self.facts("map")["is_as_sampled"]
         own = self.series.own_pixels(now, is_own)
         width = self.saved.inputs.grid.width
         earlier, later = (one.rows * width + one.cols for one in (own, now))
@@ -153,22 +151,22 @@ class PeriodWork:
             write_csv(self._labelled(table), folder / DRIFT)
         return facts
 
-    def _estimate(self, done: Mapping[str, Outcome], folder: Path) -> Facts:
-        shift = done["drift"].facts.get(SHIFT, 0.0)
+    def _estimate(self, folder: Path) -> Facts:
+        if why_no_estimates(self.saved.inputs.settings):
+            return {}
+        mapped, shift = self.steps.done["map"], self.facts("drift").get(SHIFT, 0.0)
         try:
-            table, facts = period_estimates(self.saved, self.period, done["map"], shift, folder)
+            table, facts = period_estimates(self.saved, self.period, mapped, shift, folder)
         except EmptyMapError:
-            return {
-                "notes": ["No pixel of the units is mapped, so there is no estimate or change."]
-            }
+            return {"notes": [NO_UNITS]}
         write_estimates(self._labelled(table), read_units(self.saved.inputs), folder)
         return facts
 
-    def _change(self, earlier: PeriodResults | None, folder: Path) -> Facts:
+    def _change(self, earlier: "PeriodWork | None", folder: Path) -> Facts:
         if earlier is None:
             return {}
         units = read_units(self.saved.inputs)
-        table, facts = changes(self.saved, units, earlier.done["map"].folder, self.folder.path)
+        table, facts = changes(self.saved, units, earlier.folder.path, self.folder.path)
         if table is not None:
             table.insert(0, "since", earlier.period.label)
             table = self._labelled(table)
