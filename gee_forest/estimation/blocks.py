@@ -79,10 +79,8 @@ def _in_disc(radius: np.ndarray, ranges_m: np.ndarray) -> np.ndarray:
 def _with_plots(places: np.ndarray, plots: np.ndarray, ranges_m: np.ndarray) -> np.ndarray:
     """Each place's mean correlation with the plots, for each range."""
     weights = np.full(len(plots), 1 / len(plots))
-    chunks = in_chunks(len(places), len(plots))
-    return np.vstack(
-        [mean_correlations(cdist(places[at], plots), weights, ranges_m) for at in chunks]
-    )
+    distances = (cdist(places[rows], plots) for rows in in_chunks(len(places), len(plots)))
+    return np.vstack([mean_correlations(one, weights, ranges_m) for one in distances])
 
 
 def _blocks_with_plots(blocks: Blocks, plots: np.ndarray, ranges_m: np.ndarray) -> np.ndarray:

@@ -7,16 +7,9 @@ import pandas as pd
 
 from gee_forest.errors import InputError
 from gee_forest.estimation import methods
-from gee_forest.estimation.design import (
-    Estimate,
-    Layout,
-    Pairs,
-    lacks_weights,
-    ratio,
-    require_weights,
-)
+from gee_forest.estimation.design import Estimate, Layout, Pairs, ratio
 from gee_forest.estimation.error_matrix import Partition
-from gee_forest.estimation.survey import WHOLE, ClassAreas, Sample, check_sample
+from gee_forest.estimation.survey import WHOLE, ClassAreas, Sample
 
 MIN_PLOTS = 30
 MOST_UNCHECKED = 0.1  # The share of a map that may lie in classes with fewer than two plots.
@@ -74,9 +67,7 @@ def estimate_classes(
     A purposive sample, a unit with fewer than `min_plots` plots or clusters, and `model_based`
     give pixel counts. A class that only the plots have is added after those of the map.
     """
-    check_sample(sample, len(areas.mapped_ha))
-    if pd.isna(sample.observed).any():
-        raise InputError("Every plot of an estimate needs a field class. Leave out the others.")
+    sample.check(len(areas.mapped_ha))
     seen = pd.Series([*areas.labels, *sample.observed, *sample.predicted], dtype=object)
     labels = pd.Index(seen.dropna().unique(), dtype=object)
     mapped, hidden, painted = _hectares(areas, len(labels))
@@ -145,10 +136,10 @@ def _numbered(sample: Sample, labels: pd.Index) -> _Plots:
         met = pd.DataFrame({"stratum": design.stratum, "mapped": mapped}).drop_duplicates()
         follows_map = met["stratum"].is_unique and met["mapped"].is_unique
     if not follows_map:
-        require_weights(design)
+        design.require_weights()
     mapped = np.where(mapped < 0, len(labels), mapped)
     layout = Layout.of(design, sample.members)
-    return _Plots(field, mapped, len(labels), layout, follows_map, not lacks_weights(design))
+    return _Plots(field, mapped, len(labels), layout, follows_map, not design.lacks_weights)
 
 
 def _adjusted(plots: _Plots, cut: Partition, sizes: np.ndarray, method: str) -> np.ndarray:

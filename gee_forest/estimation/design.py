@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from scipy.special import stdtrit
 
 from gee_forest.errors import InputError, listing
-from gee_forest.estimation.survey import WHOLE, Design
+from gee_forest.estimation.survey import Design, in_whole
 from gee_forest.folds import group_numbers
 from gee_forest.metrics import LEVEL, checked_weights
 from gee_forest.validation.options import DESIGNS
@@ -103,26 +103,6 @@ class Layout:
                 "the overall mean, which tends to overstate it."
             ]
         return []
-
-
-def in_whole(members: csr_array) -> np.ndarray:
-    return members[[WHOLE]].toarray()[0] != 0
-
-
-def lacks_weights(design: Design) -> bool:
-    """Whether there are strata, but nothing that tells how large they are."""
-    is_sized = design.weight is not None or design.stratum_areas
-    return not is_sized and design.stratum is not None and len(set(design.stratum)) > 1
-
-
-def require_weights(design: Design) -> None:
-    if lacks_weights(design):
-        raise InputError(
-            "The sample has strata, but their sizes are unknown, and estimates depend on them. "
-            "Name a column in [design] weight that holds the area each plot stands for (its "
-            "stratum's area over the stratum's plots; all 1 if every stratum was sampled equally "
-            "densely), or give the strata's areas."
-        )
 
 
 def _weights(design: Design, inside: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gee_forest.errors import InputError
-from gee_forest.estimation.design import Layout, Pairs, design_mean, ratio, require_weights
+from gee_forest.estimation.design import Layout, Pairs, design_mean, ratio
 from gee_forest.estimation.survey import WHOLE, Points, Sample, Units
 
 FEW_POINTS = 10
@@ -51,11 +51,8 @@ def read_map(units: Units, sample: Sample, points: Points | None) -> Mapped:
     nothing = np.zeros(len(units))
     spread = _spread(sample, points)
     if units.map_mean is not None:
-        known, first_phase, clusters = (
-            np.asarray(units.map_mean, float),
-            (nothing, nothing + 1),
-            None,
-        )
+        known, clusters = np.asarray(units.map_mean, float), None
+        first_phase = nothing, nothing + 1
         gap = nothing if units.unmapped_ha is None else ratio(units.unmapped_ha, units.area_ha, 0)
     elif points is not None:
         known, gap, first_phase, clusters = _first_phase(points, spread)
@@ -77,7 +74,7 @@ def _spread(sample: Sample, points: Points | None) -> float:
 def _first_phase(
     points: Points, spread: float
 ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray], np.ndarray]:
-    require_weights(points.design)
+    points.design.require_weights()
     layout, pairs = Layout.of(points.design, points.members), Pairs.of(points.members)
     is_known = np.isfinite(points.predicted[pairs.plot])
     gap = design_mean(pairs, 1.0 - is_known, layout).mean

@@ -5,24 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from gee_forest.errors import InputError
 from gee_forest.estimation import methods
 from gee_forest.estimation.assisted import assisted_means
-from gee_forest.estimation.design import (
-    Estimate,
-    Layout,
-    Pairs,
-    design_mean,
-    ratio,
-    require_weights,
-)
+from gee_forest.estimation.design import Estimate, Layout, Pairs, design_mean, ratio
 from gee_forest.estimation.mapped import read_map
 from gee_forest.estimation.modelled import ErrorModel
-from gee_forest.estimation.survey import WHOLE, Points, Sample, Units, check_sample
+from gee_forest.estimation.survey import WHOLE, Points, Sample, Units
 
 MIN_PLOTS = 10
 ROUNDING = 1e-12
-PARTS = ("model", "residual", "unmapped")
 
 
 @dataclass(frozen=True)
@@ -45,10 +36,13 @@ def estimate_means(
     others borrow from the region. `model_based` sets the design aside, as for a year in which the
     plots were not measured. docs/reference/estimators.md has the formulas.
     """
-    sample = _checked(units, sample)
+    observed, predicted = (np.asarray(one, float) for one in (sample.observed, sample.predicted))
+    observed, predicted = (np.where(np.isinf(one), np.nan, one) for one in (observed, predicted))
+    sample = replace(sample, observed=observed, predicted=predicted)
+    sample.check(len(units))
     is_probability = sample.design.kind != "purposive"
     if is_probability and not model_based:
-        require_weights(sample.design)
+        sample.design.require_weights()
     layout, pairs = Layout.of(sample.design, sample.members), Pairs.of(sample.members)
     mapped, clusters = read_map(units, sample, points), layout.clusters_in(pairs)
     enough = max(2, min(min_plots, len(layout.stratum)))
@@ -62,13 +56,11 @@ def estimate_means(
 
     name = methods.MODEL_ASSISTED if mapped.clusters is None else methods.TWO_PHASE
     method = np.full(len(units), name, dtype=object)
-    parts = dict.fromkeys(PARTS, np.full(len(units), np.nan))
     notes = layout.notes() if by_design else [_why_model_based(sample, model_based, clusters)]
     if (is_modelled := has_land & ~is_assisted).any():
         model = ErrorModel(units, mapped, sample, layout, points)
-        modelled, variances = model.small_area() if by_design else model.uncorrected()
+        modelled = model.small_area() if by_design else model.uncorrected()
         estimate = Estimate(*np.where(is_modelled, modelled, estimate))
-        parts = {part: np.where(is_modelled, variances[part], np.nan) for part in PARTS}
         method[is_modelled] = _modelled_name(by_design, is_probability, model.is_spatial)
         method[is_modelled & np.isnan(mapped.known_mean)] = methods.REGIONAL_MEAN
     method[~has_land] = methods.NO_LAND
@@ -83,18 +75,8 @@ def estimate_means(
         "field_mean": np.where(by_design, field.mean, np.nan),
         "field_se": np.where(by_design, np.sqrt(field.variance), np.nan),
         "gain": np.where(is_assisted, ratio(field.variance, estimate.variance), np.nan),
-        **{f"{part}_se": np.sqrt(variance) for part, variance in parts.items()},
     }
     return Estimates(pd.DataFrame(columns), notes)
-
-
-def _checked(units: Units, sample: Sample) -> Sample:
-    check_sample(sample, len(units))
-    observed, predicted = (np.asarray(one, float) for one in (sample.observed, sample.predicted))
-    if not np.isfinite(observed).all():
-        raise InputError("Every plot of an estimate needs a field value. Leave out the others.")
-    predicted = np.where(np.isfinite(predicted), predicted, np.nan)
-    return replace(sample, observed=observed, predicted=predicted)
 
 
 def _why_model_based(sample: Sample, is_forced: bool, clusters: np.ndarray) -> str:
@@ -122,8 +104,7 @@ def _with_limits(
     mean = estimate.mean.clip(*bounds)
     lower, upper = np.clip(estimate._replace(mean=mean).limits(skew), *bounds)
     values = {"": mean, "_se": np.sqrt(estimate.variance), "_lower": lower, "_upper": upper}
-    means = {f"mean{end}": np.where(area_ha == 0, np.nan, one) for end, one in values.items()}
-    totals = {
-        f"total{end}": np.where(area_ha == 0, 0, one * area_ha) for end, one in values.items()
-    }
+    is_bare = area_ha == 0
+    means = {f"mean{end}": np.where(is_bare, np.nan, one) for end, one in values.items()}
+    totals = {f"total{end}": np.where(is_bare, 0, one * area_ha) for end, one in values.items()}
     return means | totals

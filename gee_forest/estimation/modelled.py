@@ -6,7 +6,6 @@ far as they are uncorrelated; and that of the unmapped land.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array, vstack
@@ -14,22 +13,13 @@ from scipy.spatial import KDTree
 
 from gee_forest.errors import InputError
 from gee_forest.estimation.blocks import Blocks, block_variance, evenly
-from gee_forest.estimation.design import (
-    Estimate,
-    Layout,
-    Pairs,
-    combined,
-    design_mean,
-    in_whole,
-    ratio,
-)
+from gee_forest.estimation.design import Estimate, Layout, Pairs, combined, design_mean, ratio
 from gee_forest.estimation.jackknife import ROUNDS
 from gee_forest.estimation.mapped import Mapped
 from gee_forest.estimation.nested import NestedModel
-from gee_forest.estimation.spread import nearby_factor, variance_at
 from gee_forest.estimation.stands import Stands, find_stands
-from gee_forest.estimation.survey import WHOLE, Points, Sample, Units
-from gee_forest.estimation.variogram import fit_variogram
+from gee_forest.estimation.survey import WHOLE, Points, Sample, Units, in_whole
+from gee_forest.estimation.variogram import fit_variogram, nearby_factor, variance_at
 
 FEWEST_PLOTS = 5
 USUAL_PLOT_HA = 0.04
@@ -37,11 +27,6 @@ NEAREST_POINTS = 8
 WHOLE_POSITIONS = 1000
 
 Part = tuple[np.ndarray, np.ndarray | float]  # A variance for each unit, and its df.
-
-
-class Modelled(NamedTuple):
-    estimate: Estimate
-    parts: dict[str, np.ndarray]  # The variances that it is made of.
 
 
 @dataclass(frozen=True)
@@ -59,17 +44,17 @@ class ErrorModel:
         is_placed = np.isfinite(self.sample.positions).all(axis=1)
         return bool(is_placed.mean() >= 0.5 and np.isfinite(self.units.area_ha).all())
 
-    def uncorrected(self) -> Modelled:
+    def uncorrected(self) -> Estimate:
         """The map's means as they are. What the plots would correct counts as a bias."""
         variance, df, *_ = self._spatial_variance() if self.is_spatial else self._nested_variance()
         variance = np.maximum(variance, self._level.variance) + self._level.mean**2
         return self._conclude(self.mapped.mean, (variance, df), np.ones(len(variance)))
 
-    def small_area(self) -> Modelled:
+    def small_area(self) -> Estimate:
         """For a probability sample, whose plots lie at random in each unit that has any."""
         return self._shrunk() if self.is_spatial else self._eblup()
 
-    def _shrunk(self) -> Modelled:
+    def _shrunk(self) -> Estimate:
         variance, df, spread = self._spatial_variance()
         variance = np.maximum(variance, self._level.variance)
         # A plot differs from its unit's mean by whatever variance the unit does not share.
@@ -78,10 +63,8 @@ class ErrorModel:
         worth = self._worth()
         trust = ratio(worth * variance, worth * variance + noise, 0)
         correction = trust * self._plot_means(self._residuals) + (1 - trust) * self._level.mean
-        part = (1 - trust) * variance, df
-        return self._conclude(
-            self.mapped.mean + correction + self._gap_shift, part, (1 - trust) ** 2
-        )
+        mean = self.mapped.mean + correction + self._gap_shift
+        return self._conclude(mean, ((1 - trust) * variance, df), (1 - trust) ** 2)
 
     def _worth(self) -> np.ndarray:
         """How many plots of equal weight would tell as much of each unit as its own do.
@@ -95,7 +78,7 @@ class ErrorModel:
         due = ratio(sums[WHOLE] * area_ha / area_ha[WHOLE], plots, 0)
         return ratio(sums * self._counts, plots * np.maximum(own, np.minimum(due, own[WHOLE])), 0)
 
-    def _eblup(self) -> Modelled:
+    def _eblup(self) -> Estimate:
         predicted, n = self.sample.predicted, self._counts
         model = self._nested(self.sample.observed, self._covariates(predicted[self._usable]))
         on_plots = self._covariates(self._plot_means(predicted))
@@ -111,23 +94,16 @@ class ErrorModel:
     def _weighting(self, model: NestedModel) -> float:
         """The mixed model knows no weights, so unequal ones must set its level."""
         weight = (self.layout.weight * in_whole(self.sample.members))[self._usable]
-        if len(set(weight[weight > 0])) < 2:
-            return 0
-        return np.average(
-            model.observed - model.covariates @ model.fit.coefficients, weights=weight
-        )
+        residuals = model.observed - model.covariates @ model.fit.coefficients
+        return np.average(residuals, weights=weight) if len(set(weight[weight > 0])) > 1 else 0
 
-    def _conclude(self, mean: np.ndarray, residual: Part, reliance: np.ndarray) -> Modelled:
+    def _conclude(self, mean: np.ndarray, residual: Part, reliance: np.ndarray) -> Estimate:
         """`reliance` is the share of the model's variance that the unit's own plots leave."""
         model, model_df = self._model_variance()
         unmapped = self.mapped.gap_variance(self.mapped.unmapped) + self._gap_shift**2
-        parts = {
-            "model": (reliance * model, model_df),
-            "residual": (residual[0], np.minimum(residual[1], self._level.df)),
-            "unmapped": (unmapped, np.inf),
-        }
-        variance, df = combined(*parts.values(), self.mapped.first_phase)
-        return Modelled(Estimate(mean, variance, df), {name: parts[name][0] for name in parts})
+        residual = residual[0], np.minimum(residual[1], self._level.df)
+        parts = (reliance * model, model_df), residual, (unmapped, np.inf), self.mapped.first_phase
+        return Estimate(mean, *combined(*parts))
 
     @cached_property
     def _usable(self) -> np.ndarray:

@@ -92,8 +92,7 @@ class NestedModel:
         coefficients = inverse @ moments[:-1, -1]
         df = len(self.observed) - len(coefficients)
         # A perfect fit would leave only rounding, of either sign.
-        left = max(
-            moments[-1, -1] - coefficients @ moments[:-1, -1], 1e-14 * squares[-1, -1], 1e-30
-        )
+        left = moments[-1, -1] - coefficients @ moments[:-1, -1]
+        left = max(left, 1e-14 * squares[-1, -1], 1e-30)
         deviance = df * np.log(left) + np.log1p(n * odds).sum() - np.linalg.slogdet(inverse)[1]
         return Fit(coefficients, inverse * left / df, odds * left / df, left / df, deviance)

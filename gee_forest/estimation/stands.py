@@ -7,7 +7,7 @@ effects are independent, so those of a district average out.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from gee_forest.estimation.design import Pairs, ratio
 from gee_forest.estimation.survey import WHOLE
@@ -29,10 +29,7 @@ def find_stands(
     on_plots = np.bincount(stand, minlength=units) / len(stand)
     among_plots = float(on_plots @ on_plots)
 
-    in_stand = csr_array(
-        (np.ones(points), (np.arange(points), of_points)), (points, units + points)
-    )
-    mix = land @ in_stand
+    mix = land @ eye_array(units + points, format="csr")[of_points]
     within = ratio((mix**2).sum(axis=1), counts**2)
     with_plots = ratio(mix[:, :units] @ on_plots[:units], counts)
     # A unit that is too small to hold a point is one stand.

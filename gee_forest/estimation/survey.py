@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import csr_array
 
 from gee_forest.errors import InputError
@@ -40,6 +41,21 @@ class Design:
     weight: np.ndarray | None = None  # Only their ratios matter.
     stratum_areas: Mapping[object, float] | None = None  # These may stand in for weights.
 
+    @property
+    def lacks_weights(self) -> bool:
+        """Whether there are strata, but nothing that tells how large they are."""
+        is_sized = self.weight is not None or self.stratum_areas
+        return not is_sized and self.stratum is not None and len(set(self.stratum)) > 1
+
+    def require_weights(self) -> None:
+        if self.lacks_weights:
+            raise InputError(
+                "The sample has strata, but their sizes are unknown, and estimates depend on them. "
+                "Name a column in [design] weight that holds the area each plot stands for (its "
+                "stratum's area over the stratum's plots; all 1 if every stratum was sampled "
+                "equally densely), or give the strata's areas."
+            )
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sample:
@@ -52,6 +68,20 @@ class Sample:
     positions: np.ndarray | None = None
     plot_ha: float = 0.0  # The size of a plot, if known.
     maximum: float = np.inf  # The ceiling of a share.
+
+    def check(self, units: int) -> None:
+        plots = len(self.observed)
+        if not plots or pd.isna(self.observed).any():
+            raise InputError("An estimate needs plots, each with a field value.")
+        if self.members.shape != (units, plots):
+            raise InputError(
+                f"The plots' membership must have {units} rows, for the whole and each unit, and "
+                f"{plots} columns, not the shape {self.members.shape}."
+            )
+        columns = vars(self) | vars(self.design)
+        for name in ("predicted", "positions", "stratum", "cluster"):
+            if columns[name] is not None and (count := len(columns[name])) != plots:
+                raise InputError(f"There are {plots} plots, but {name} has {count} entries.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,21 +110,5 @@ class ClassAreas:
     painted_ha: np.ndarray | None = None  # (units, classes), set by a mask and taken as true.
 
 
-def check_sample(sample: Sample, units: int) -> None:
-    plots, design = len(sample.observed), sample.design
-    if not plots:
-        raise InputError("An estimate needs plots, and there are none.")
-    if sample.members.shape != (units, plots):
-        raise InputError(
-            f"The plots' membership must have {units} rows, for the whole and each unit, and "
-            f"{plots} columns, not the shape {sample.members.shape}."
-        )
-    columns = {
-        "predicted": sample.predicted,
-        "positions": sample.positions,
-        "stratum": design.stratum,
-        "cluster": design.cluster,
-    }
-    for name, values in columns.items():
-        if values is not None and len(values) != plots:
-            raise InputError(f"There are {plots} plots, but {name} has {len(values)} entries.")
+def in_whole(members: csr_array) -> np.ndarray:
+    return members[[WHOLE]].toarray()[0] != 0

@@ -1,4 +1,4 @@
-"""How residuals correlate with distance, and how unsure the plots leave that.
+"""How large residuals are, how they correlate with distance, and how unsure the plots leave that.
 
 Plots are seldom close enough to show the correlation within a stand, and a single fitted curve
 then tends to claim that there is none. So many curves are weighted by how well they fit, and
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
@@ -18,6 +19,9 @@ SCALES = 4  # A map errs at several: by stands, and by crowns, slopes and landsc
 BINS_PER_OCTAVE = 2
 MISFIT = 0.04  # No curve of this family is expected to match a correlation more closely.
 PAIRS_AT_ONCE = 50_000  # So many stay in the processor's cache.
+KNOTS = 21
+NEAREST_PLOTS = 10
+PRIOR_PLOTS = 10  # A local variance is drawn towards the overall one as if by so many plots.
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,30 @@ class Variogram:
     ranges_m: np.ndarray
     shares: np.ndarray  # Of the variance: the nugget's, the stand's, then each range's.
     covariance: np.ndarray  # Of the shares.
+
+
+def variance_at(
+    predictions: np.ndarray, predicted: np.ndarray, residuals: np.ndarray
+) -> np.ndarray:
+    """The residuals' variance at these `predictions`: a moving mean over the plots' ranks."""
+    squares = (residuals - residuals.mean()) ** 2 * len(residuals) / (len(residuals) - 1)
+    order, knots = np.argsort(predicted, kind="stable"), np.linspace(0, 1, KNOTS)
+    gaps = np.linspace(0, 1, len(order)) - knots[:, None]
+    near = np.exp(-((gaps / (0.4 * len(order) ** -0.2)) ** 2) / 2)
+    local = near @ squares[order] + PRIOR_PLOTS * squares.mean()
+    local /= near.sum(axis=1) + PRIOR_PLOTS
+    return np.interp(predictions, np.quantile(predicted, knots), local)
+
+
+def nearby_factor(places: np.ndarray, plots: np.ndarray, standard: np.ndarray) -> np.ndarray:
+    """How much more the standardised residuals vary near each place than they do overall."""
+    squares, factor = standard**2, np.ones(len(places))
+    if squares.any():
+        is_known, count = np.isfinite(places[:, 0]), min(NEAREST_PLOTS, len(plots))
+        nearest = KDTree(plots).query(places[is_known], count)[1]
+        local = squares[nearest].sum(axis=1) / squares.mean()
+        factor[is_known] = (local + PRIOR_PLOTS) / (count + PRIOR_PLOTS)
+    return factor
 
 
 def mean_correlations(
@@ -51,9 +79,8 @@ def fit_variogram(
     """`cell_m` is the side of a pixel or plot, and `extent_m` the width of the land."""
     octaves = max(1, int(np.ceil(np.log2(max(extent_m, cell_m) / cell_m))))
     ranges_m = cell_m * 2.0 ** np.arange(octaves - 1, -2, -1)
-    count, distance, same_stand, seen = _binned(
-        positions, stand, residuals - residuals.mean(), cell_m
-    )
+    centred = residuals - residuals.mean()
+    count, distance, same_stand, seen = _binned(positions, stand, centred, cell_m)
     shares = _plausible_shares(len(ranges_m))
     curves = shares[:, 1:] @ np.vstack([same_stand, np.exp(-distance / ranges_m[:, None])])
 

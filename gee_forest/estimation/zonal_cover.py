@@ -52,7 +52,7 @@ def cover(
     )
     steps = np.zeros((tile.height, tile.width + 1))
     layers = np.ascontiguousarray(layers, np.float32)
-    _cover(*outlines, weights, layers, classes, *ranks, steps, *found)
+    _cover(outlines, (weights, layers, *ranks), classes, steps, tuple(found))
     found.places[..., 1:] += tile.row, tile.col
     return found
 
@@ -64,22 +64,11 @@ def _spaced_reversal(start: int, count: int) -> NDArray[np.int64]:
 
 
 @kernel
-def _cover(
-    points: NDArray,
-    ring: NDArray,
-    firsts: NDArray,
-    boxes: NDArray,
-    weights: NDArray,
-    layers: NDArray,
-    classes: NDArray,
-    row_ranks: NDArray,
-    col_ranks: NDArray,
-    steps: NDArray,
-    sums: NDArray,
-    places: NDArray,
-    pixels: NDArray,
-) -> None:
+def _cover(outlines: tuple, rasters: tuple, classes: NDArray, steps: NDArray, out: tuple) -> None:
     """Edges leave in `steps` how the cover changes along each row; a running sum restores it."""
+    points, ring, firsts, boxes = outlines
+    weights, layers, row_ranks, col_ranks = rasters
+    sums, places, pixels = out
     for shape in range(len(boxes)):
         for at in range(firsts[shape], firsts[shape + 1] - 1):
             if ring[at] == ring[at + 1] and points[at, 1] != points[at + 1, 1]:

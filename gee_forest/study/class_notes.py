@@ -5,6 +5,7 @@ from typing import Any
 
 from gee_forest.errors import InputError, listing
 from gee_forest.study.settings import Settings
+from gee_forest.study.summary import fit_headline
 from gee_forest.validation.comparison import SIGNIFICANCE
 
 FEW_PLOTS = 10
@@ -29,17 +30,15 @@ def require_class_target(settings: Settings, has_classes: bool) -> None:
 def class_facts(summary: Mapping[str, Any], facts: Mapping[str, Any]) -> dict[str, Any]:
     """From validation.json and the facts that any model has."""
     accuracy, kappa = summary["overall_accuracy"], summary["kappa"]
-    count, limits = len(facts["features"]), summary["intervals"]["overall_accuracy"]
+    limits, classes = summary["intervals"]["overall_accuracy"], len(summary["classes"])
     model = facts["model"] + (" in a hierarchy" if summary["nodes"] else "")
-    best = f", best of {facts['candidates']} compared" if facts["candidates"] else ""
     agreement = "undefined" if kappa is None else f"{kappa:.2f}"
     interval = f" ({100 * limits[0]:.0f} to {100 * limits[1]:.0f})" if limits else ""
+    score = f"accuracy {100 * accuracy:.1f} %{interval}, kappa {agreement}"
     return {
         "overall_accuracy": accuracy,
         "kappa": kappa,
-        "headline": f"{model} of {len(summary['classes'])} classes on {count} feature"
-        f"{'s' * (count != 1)}{best}; held-out accuracy {100 * accuracy:.1f} %{interval}, kappa "
-        f"{agreement} ({facts['method']}, {facts['n']:,} plots)",
+        "headline": fit_headline(facts, f"{model} of {classes} classes", score),
         "notes": [*_model_notes(summary), *_class_notes(summary)],
     }
 

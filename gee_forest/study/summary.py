@@ -26,13 +26,7 @@ def headline(step: str, facts: Facts, unit: str | None) -> str:
         case "fit":
             rmse = " ".join(filter(None, [figure(facts["rmse"]), unit]))
             r2 = "undefined" if facts["r2"] is None else f"{facts['r2']:.2f}"
-            count = len(facts["features"])
-            features = f"{count} feature" + "s" * (count != 1)
-            best = f", best of {facts['candidates']} compared" if facts["candidates"] else ""
-            return (
-                f"{facts['model']} on {features}{best}; held-out R² {r2}, "
-                f"RMSE {rmse} ({facts['method']}, {facts['n']:,} plots)"
-            )
+            return fit_headline(facts, facts["model"], f"R² {r2}, RMSE {rmse}")
         case "map":
             pixels = f"{facts['mapped']:,} pixels of {facts['pixel_size_m']:g} m"
             if facts["outside"] is None:
@@ -40,6 +34,13 @@ def headline(step: str, facts: Facts, unit: str | None) -> str:
             share = percent(facts["outside"] / facts["mapped"])
             return f"{pixels}, {share} outside the area of applicability"
     return "written"
+
+
+def fit_headline(facts: Facts, model: str, score: str) -> str:
+    features = f"{len(facts['features'])} feature" + "s" * (len(facts["features"]) != 1)
+    best = f", best of {facts['candidates']} compared" if facts["candidates"] else ""
+    how = f"{facts['method']}, {facts['n']:,} plots"
+    return f"{model} on {features}{best}; held-out {score} ({how})"
 
 
 def cautions(settings: Settings, facts: Mapping[str, Facts]) -> list[str]:
@@ -89,6 +90,12 @@ def _fit_cautions(settings: Settings, facts: Facts) -> list[str]:
         notes.append(
             f"The model was fitted without {dropped:,} outliers. If their values are real, the map "
             f"is biased: on held-out plots it is off by {figure(facts['bias'])} on average."
+        )
+    design = settings.design
+    if design.kind != "purposive" and design.stratum and not design.weight and "r2" in facts:
+        notes.append(
+            "The scores count all plots alike. If some strata were sampled more densely, give "
+            "[design] weight, or the scores describe the plots and not the map."
         )
     if facts["groups"] < FEW_GROUPS:
         notes.append(

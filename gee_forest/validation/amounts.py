@@ -3,49 +3,37 @@
 import numpy as np
 import pandas as pd
 
-from gee_forest.models.freeze import freeze_spread
 from gee_forest.validation import intervals, summary
 from gee_forest.validation.choice import Choice, Conclusion
 from gee_forest.validation.held_out import Trial
 from gee_forest.validation.options import Options
-from gee_forest.validation.outliers import find_outliers
 from gee_forest.validation.scores import Scorer
 from gee_forest.validation.trust import fit_uncertainty
 
 
 def conclude(trial: Trial, scorer: Scorer, choice: Choice, options: Options) -> Conclusion:
-    predicted, rows = choice.predictions, scorer.held_out
+    predicted, rows, limit_sd = choice.predictions, scorer.held_out, options.outlier_sd
     outlier = np.zeros(len(rows), bool)
-    outlier[rows] = find_outliers(trial.observed[rows], predicted[rows], options.outlier_sd)
-    table = pd.DataFrame(
-        {
-            "observed": trial.observed,
-            "prediction": predicted,
-            "fold": trial.split.fold,
-            "outlier": outlier,
-        }
-    )
+    outlier[rows] = intervals.find_outliers(trial.observed[rows], predicted[rows], limit_sd)
+    columns = {"observed": trial.observed, "prediction": predicted, "fold": trial.split.fold}
+    table = pd.DataFrame(columns).assign(outlier=outlier)
     uncertainty = about_uncertainty = None
     if options.uncertainty and rows.sum() >= intervals.FEWEST_PLOTS:
-        spread = freeze_spread(choice.pipeline)
-        uncertainty, limits, about_uncertainty = fit_uncertainty(
-            trial, choice.model, predicted, choice.importance, spread, choice.spreads
-        )
+        uncertainty, limits, about_uncertainty = fit_uncertainty(trial, choice)
         table["lower"], table["upper"] = limits
     if options.drop_outliers:
         table["dropped"] = np.isin(table.index, choice.dropped)
     if choice.picked is not None:
         table["candidate"] = choice.picked
+    r2 = scorer.scores(predicted)["r2"]
     findings = {
         "ranges": summary.by_range(scorer, predicted, options.ranges),
         "outliers": {
-            "limit_sd": options.outlier_sd,
+            "limit_sd": limit_sd,
             "flagged": int(outlier.sum()),
             "dropped": len(choice.dropped) if options.drop_outliers else None,
         },
-        "plots_needed": summary.describe_sample_size(
-            trial, scorer.scores(predicted)["r2"], options
-        ),
+        "plots_needed": summary.describe_sample_size(trial, r2, options),
         "uncertainty": about_uncertainty,
     }
     return Conclusion(table, findings, uncertainty)

@@ -16,8 +16,8 @@ from gee_forest.ensembles.recipes import CLASSIFIERS, MODELS, SELECTIONS, TASKS,
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.folds import k_fold, splits
 from gee_forest.models.tuning import fit_copy
+from gee_forest.validation.intervals import find_outliers
 from gee_forest.validation.methods import can_train
-from gee_forest.validation.outliers import find_outliers
 
 OUTLIER_FOLDS = 5
 

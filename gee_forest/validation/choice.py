@@ -77,14 +77,8 @@ def _compare(trial: Trial, scorer: Scorer, candidates: list[Candidate]) -> Choic
     predictions, plots = np.array([results[at].predictions for at in order]), np.arange(len(picks))
     ((_, pipeline, dropped),) = trial.fit([(ranked[0], plots)], "Fitting the winner")
     spreads = np.array([results[at].spreads for at in order])
-    return Choice(
-        ranked[0],
-        results[order[0]],
-        pipeline,
-        trial.frozen(ranked[0], pipeline),
-        dropped,
-        predictions[picks, plots],
-        np.where(np.isnan(spreads), spreads[0], spreads)[picks, plots],
-        np.array([candidate.label for candidate in ranked])[picks],
-        comparison_table(trial, scorer, ranked, predictions, picks),
-    )
+    winner = ranked[0], results[order[0]], pipeline, trial.frozen(ranked[0], pipeline), dropped
+    spreads = np.where(np.isnan(spreads), spreads[0], spreads)
+    picked = np.array([candidate.label for candidate in ranked])[picks]
+    table = comparison_table(trial, scorer, ranked, predictions, picks)
+    return Choice(*winner, predictions[picks, plots], spreads[picks, plots], picked, table)

@@ -18,7 +18,7 @@ from gee_forest.validation.classes import Classes
 from gee_forest.validation.comparison import pairwise_p
 from gee_forest.validation.held_out import Trial
 from gee_forest.validation.options import Options
-from gee_forest.validation.trust import applicability
+from gee_forest.validation.trust import applicability, thirds
 
 
 def conclude(
@@ -33,8 +33,12 @@ def conclude(
     predicted, confusion = choice.predictions, scorer.confusion(choice.predictions)
     uncertainty = about_uncertainty = None
     if options.uncertainty:
-        uncertainty = Uncertainty(**applicability(trial, choice.model, choice.importance)[0])
-        about_uncertainty = {"threshold": uncertainty.threshold, "thirds": _thirds(scorer, choice)}
+        uncertainty = Uncertainty(**applicability(trial, choice)[0])
+        # Whether the winning class is right as often as its probability says.
+        rows, sureness = scorer.held_out, choice.spreads[scorer.held_out]
+        is_right = (predicted == trial.observed)[rows]
+        found = thirds(sureness, trial.weight[rows], mean_probability=sureness, accuracy=is_right)
+        about_uncertainty = {"threshold": uncertainty.threshold, "thirds": found}
     has_pixels = len(trial.plot) > len(classes.labels)
     summary = {
         "pixels": int(scorer.held_out.sum()) if has_pixels else None,
@@ -118,20 +122,4 @@ def _alternatives(
         | scorer.with_intervals(predicted)
         | {"p_against_mapped": float(p[at, 0]) if at else None}
         for at, ((kind, label), predicted) in enumerate(tried.items())
-    ]
-
-
-def _thirds(scorer: ClassScorer, choice: Choice) -> list[dict[str, Any]]:
-    """Whether the winning class is right as often as its probability says."""
-    rows, sureness = np.flatnonzero(scorer.held_out), choice.spreads
-    is_right = choice.predictions == scorer.observed
-    return [
-        {
-            "from": float(sureness[third].min()),
-            "to": float(sureness[third].max()),
-            "n": len(third),
-            "mean_probability": float(np.average(sureness[third], weights=scorer.weight[third])),
-            "accuracy": float(np.average(is_right[third], weights=scorer.weight[third])),
-        }
-        for third in np.array_split(rows[np.argsort(sureness[rows], kind="stable")], 3)
     ]

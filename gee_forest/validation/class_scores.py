@@ -53,9 +53,8 @@ class ClassScorer(Scorer):
         return {name: _plain(found[name]) for name in OVERALL} | {"n": plots}
 
     def confusion(self, predicted: np.ndarray) -> dict[str, Any]:
-        truth, mapped = (
-            self._is_class(one)[:, self.held_out] for one in (self.observed, predicted)
-        )
+        truth = self._is_class(self.observed[self.held_out])
+        mapped = self._is_class(predicted[self.held_out])
         part, weight = 1 / np.bincount(self.plot)[self.plot], self.weight[self.held_out]
         return {
             "rows": "observed",
@@ -101,13 +100,11 @@ class ClassScorer(Scorer):
         resampled = class_scores(*(totals @ self._draws))
         # Kappa is the accuracy on another scale, and has a variance of its own.
         scaled = self._share_limits(hit, rows, resampled["kappa"] * (1 - chance))
-        is_defined = scaled and chance < 1
+        kappa = [max(-1, (s - chance) / (1 - chance)) for s in scaled or () if chance < 1]
         is_perfect = hit.sum() == rows.sum()  # Every resample is then perfect too.
         return {
             "overall_accuracy": self._share_limits(hit, rows),
-            "kappa": [max(-1, (s - chance) / (1 - chance)) for s in scaled or ()]
-            if is_defined
-            else None,
+            "kappa": kappa or None,
             "macro_f1": None if is_perfect else self._percentiles(resampled["macro_f1"], groups),
         }
 

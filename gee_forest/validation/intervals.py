@@ -26,6 +26,10 @@ DISPERSION = np.pi / 2 - 1
 SKEW_PLOTS = 60
 DRIVER_SIGNIFICANCE = 0.01
 CALIBRATION_FOLDS = 5
+# Outliers are set against this quantile of the errors, which they hardly move themselves.
+TYPICAL_SHARE = 0.8
+# Errors below this share of the target's spread are rounding, however exact the others are.
+NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -86,23 +90,31 @@ def _covering(needed: np.ndarray, weight: np.ndarray) -> float:
     return float(np.quantile(needed, share, weights=weight, method="inverted_cdf"))
 
 
-def standardised(predicted: np.ndarray, error: np.ndarray) -> np.ndarray:
+def _standardised(predicted: np.ndarray, error: np.ndarray) -> np.ndarray:
     """Errors in units of the typical error at their prediction."""
     return error / np.interp(predicted, *_spread(predicted, error))
+
+
+def find_outliers(observed: np.ndarray, predicted: np.ndarray, limit_sd: float) -> np.ndarray:
+    """Whether each error is far beyond those of plots with a like prediction."""
+    error = observed - predicted
+    sizes = np.abs(_standardised(predicted, error))
+    sd = np.quantile(sizes, TYPICAL_SHARE) / ndtri((1 + TYPICAL_SHARE) / 2)
+    return (sizes > limit_sd * sd) & (np.abs(error) > NEGLIGIBLE * observed.std())
 
 
 def find_driver(
     candidates: np.ndarray, predicted: np.ndarray, error: np.ndarray, groups: int
 ) -> int | None:
     """The row of `candidates` that clearly tells more of the errors' size than the prediction."""
-    sizes = rankdata(np.abs(standardised(predicted, error)))
+    sizes = rankdata(np.abs(_standardised(predicted, error)))
     strength = np.abs(correlations(rankdata(candidates, axis=1).T, sizes))
     limit = -ndtri(DRIVER_SIGNIFICANCE / 2 / len(candidates))
     return int(strength.argmax()) if strength.max() * np.sqrt(groups - 1) > limit else None
 
 
 def _shape(predicted: np.ndarray, error: np.ndarray, driver: np.ndarray) -> Shape:
-    driver_knots, factors = _spread(driver, standardised(predicted, error))
+    driver_knots, factors = _spread(driver, _standardised(predicted, error))
     error = error / np.interp(driver, driver_knots, factors)
     knots, spread = _spread(predicted, error)
     below, above = _tails(predicted, error / np.interp(predicted, knots, spread), knots)

@@ -21,30 +21,22 @@ def describe_scores(
 ) -> dict[str, Any]:
     split = trial.split
     is_even = np.allclose(weights := np.bincount(trial.plot, trial.weight), weights[0], atol=0)
+    words = [split.explanation]
+    if reweighted:
+        words += [f"For {reweighted} plots, the fit without the plot was found by importance"]
+        words += ["sampling from the fit on all."]
+    if trial.is_comparison:
+        words += ["The choice among the compared candidates was also made again without each fold."]
+    if len(weights) < len(trial.plot):
+        words += ["A polygon is scored on its pixels, which together count as one plot."]
     weighted = "" if is_even else ", weighted by the design"
-    pixels = (
-        " A polygon is scored on its pixels, which together count as one plot."
-        if len(weights) < len(trial.plot)
-        else ""
-    )
-    picking = (
-        " The choice among the compared candidates was also made again without each fold."
-        if trial.is_comparison
-        else ""
-    )
     final = "all plots" if trial.drop_beyond_sd is None else "all plots but its outliers"
-    shortcut = (
-        f" For {reweighted} plots, the fit without the plot was found by importance sampling from "
-        "the fit on all."
-        if reweighted
-        else ""
-    )
+    words += [f"The scores pool these predictions{weighted};"]
     return {
         **scorer.with_intervals(predicted),
         "method": split.method,
         "reason": split.reason,
-        "explanation": f"{split.explanation}{shortcut}{picking}{pixels} The scores pool these "
-        f"predictions{weighted}; the final model was then fitted on {final}.",
+        "explanation": " ".join([*words, f"the final model was then fitted on {final}."]),
         "groups": len(np.unique(split.group[scorer.held_out])),
         "distances_m": split.distances_m,
         "folds": [

@@ -111,9 +111,10 @@ def train(
         split = _split(options, group_numbers(count, groups), seed, design, places, area, classes)
         split = replace(split, fold=split.fold[plot], group=split.group[plot])
         drop = options.outlier_sd if options.drop_outliers else None
-        data = observed[plot], weight
-        how = split, categories, drop, len(candidates) > 1, seed
-        trial = Trial(rows, *data, *how, plot, classes.values, maximum)
+        data, several = (observed[plot], weight), len(candidates) > 1
+        trial = Trial(
+            rows, *data, split, categories, drop, several, seed, plot, classes.values, maximum
+        )
         scored = *data, split.group, stratum, split.fold > 0, seed
         scorer = ClassScorer(classes.values, plot, *scored) if classes.values else Scorer(*scored)
         choice = choose(trial, scorer, candidates)

@@ -1,51 +1,38 @@
 """A model's `Uncertainty`, from its held-out errors or its own spread."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from gee_forest.frozen.forms import Form
-from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.uncertainty import DISSIMILARITY, Uncertainty
+from gee_forest.models.freeze import freeze_spread
 from gee_forest.validation.applicability import fit_applicability
+from gee_forest.validation.choice import Choice
 from gee_forest.validation.held_out import Trial
 from gee_forest.validation.intervals import LEVEL, NORMAL, find_driver, fit_intervals, widening
 
 
-def applicability(
-    trial: Trial, model: FrozenModel, importance: Mapping[str, float]
-) -> tuple[dict[str, Any], np.ndarray]:
+def applicability(trial: Trial, choice: Choice) -> tuple[dict[str, Any], np.ndarray]:
     """What `fit_applicability` gives for the model's features."""
-    return fit_applicability(
-        trial.stack(model),
-        [row for row, name in enumerate(model.features) if name in trial.categories],
-        np.array([importance[name] for name in model.features]),
-        trial.split.fold,
-    )
+    categorical = [at for at, name in enumerate(choice.model.features) if name in trial.categories]
+    importance = np.array([*choice.importance.values()])
+    return fit_applicability(trial.stack(choice.model), categorical, importance, trial.split.fold)
 
 
-def fit_uncertainty(
-    trial: Trial,
-    model: FrozenModel,
-    predictions: np.ndarray,
-    importance: Mapping[str, float],
-    spread: Form | None,
-    held_out_spreads: np.ndarray,
-) -> tuple[Uncertainty, np.ndarray, dict[str, Any]]:
+def fit_uncertainty(trial: Trial, choice: Choice) -> tuple[Uncertainty, np.ndarray, dict[str, Any]]:
     """It, the lower and upper limits of each held-out prediction, and a summary of both.
 
-    A model with a `spread` keeps its own normal intervals, unless held-out plots refute them.
+    A model with a spread keeps its own normal intervals, unless held-out plots refute them.
     """
+    model, spread = choice.model, freeze_spread(choice.pipeline)
     stack, rows = trial.stack(model), trial.split.fold > 0
-    space, unlike = applicability(trial, model, importance)
-    predicted, observed, weight, group = (
-        part[rows] for part in (predictions, trial.observed, trial.weight, trial.split.group)
-    )
+    space, unlike = applicability(trial, choice)
+    columns = choice.predictions, trial.observed, trial.weight, trial.split.group
+    predicted, observed, weight, group = (column[rows] for column in columns)
     found, driver, widened = None, DISSIMILARITY, 1.0
     error, groups = observed - predicted, len(np.unique(group))
     if spread:
-        reach = NORMAL.reach(predicted, predicted) * held_out_spreads[rows]
+        reach = NORMAL.reach(predicted, predicted) * choice.spreads[rows]
         widened = widening(np.abs(error) / reach[0], weight, groups)
         shape, reach = NORMAL.times(widened), widened * reach
     else:
@@ -67,17 +54,17 @@ def fit_uncertainty(
         "covered": float(np.average(covered, weights=weight)),
         "mean_width": float(np.average(width, weights=weight)),
         "widens_with": None if found is None else (*model.features, "dissimilarity")[driver],
-        "thirds": [
-            {
-                "from": float(predicted[third].min()),
-                "to": float(predicted[third].max()),
-                "n": len(third),
-                "covered": float(np.average(covered[third], weights=weight[third])),
-                "mean_width": float(np.average(width[third], weights=weight[third])),
-            }
-            for third in np.array_split(np.argsort(predicted, kind="stable"), 3)
-        ],
+        "thirds": thirds(predicted, weight, covered=covered, mean_width=width),
         "threshold": space["threshold"],
     }
     uncertainty = Uncertainty(level=LEVEL, driver=driver, spread=spread, **vars(shape), **space)
     return uncertainty, limits, summary
+
+
+def thirds(values: np.ndarray, weight: np.ndarray, **columns: np.ndarray) -> list[dict[str, Any]]:
+    """The weighted mean of each column in the low, middle and high third of the `values`."""
+    return [
+        {"from": float(values[rows].min()), "to": float(values[rows].max()), "n": len(rows)}
+        | {key: float(np.average(one[rows], weights=weight[rows])) for key, one in columns.items()}
+        for rows in np.array_split(np.argsort(values, kind="stable"), 3)
+    ]

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gee_forest.errors import listing
-from gee_forest.estimation.methods import METHODS, NO_LAND
+from gee_forest.estimation.methods import NO_LAND
 from gee_forest.metrics import LEVEL
 from gee_forest.plots.output import records
 from gee_forest.report.numbers import figure, percent, with_margin
@@ -32,11 +32,7 @@ def describe(
         "notes": notes + _whole_cautions(whole[0]) + _unit_cautions(units),
         "whole": whole,
         "units": len(units),
-        "methods": {
-            method: {"rows": int(rows), "meaning": METHODS[str(method)].description}
-            for method, rows in table["method"].value_counts(sort=False).items()
-        },
-        "level": LEVEL,
+        "methods": table["method"].value_counts(sort=False).to_dict(),
         "target_unit": unit or None,
         "total_unit": None if whole[0]["total"] is None else whole[0]["total_unit"],
         "population": _population(settings),
@@ -106,10 +102,7 @@ def _population(settings: Settings) -> str:
 def _accuracies(accuracy: pd.DataFrame) -> dict[str, Any] | None:
     found: dict[str, Any] = {"users": {}, "producers": {}}
     for row in records(accuracy):
-        numbers = {
-            "value": row["estimate"],
-            **{name: row[name] for name in ("se", "lower", "upper")},
-        }
+        numbers = {name: row[name] for name in ("estimate", "se", "lower", "upper")}
         if row["measure"] == "overall":
             found["overall"] = numbers
         else:

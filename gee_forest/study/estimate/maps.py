@@ -55,15 +55,10 @@ def map_means(
         positions=_in_space(zones, *np.moveaxis(sums.places, -1, 0)),
     )
     sample = _sample(field, units, zones, sums, sums.area_ha[WHOLE], model_based)
-    found = estimate_means(
-        land,
-        replace(
-            sample, predicted=np.where(is_wild(sample.predicted, span), np.nan, sample.predicted)
-        ),
-        _pixel_points(field, zones, folder, span),
-        model_based=model_based,
-        **inputs.settings.estimate.options,
-    )
+    tame = np.where(is_wild(sample.predicted, span), np.nan, sample.predicted)
+    sample = replace(sample, predicted=tame)
+    points, options = _pixel_points(field, zones, folder, span), inputs.settings.estimate.options
+    found = estimate_means(land, sample, points, model_based=model_based, **options)
     field.notes += found.notes
     shifts = pd.Series(sums.means[:, -1], units.names)
     harmless = np.maximum(found.table["mean_se"].to_numpy(), NEGLIGIBLE * (span[1] - span[0]))
@@ -184,7 +179,7 @@ def _sample(
             owners, plots = np.append(owners, [WHOLE] * len(unplaced)), np.append(plots, unplaced)
     members = membership(owners, plots, (zones.count, len(rows)))
     areas = None
-    if not model_based and field.inputs.settings.design.kind != "purposive":
+    if not model_based and field.is_probability:
         areas = stratum_areas(field, units, area_ha)
         _follow_map(field, sums.at_pixels, np.setdiff1d(plots, unplaced))
     positions = None if np.isnan(rows).all() else _in_space(zones, rows, cols)

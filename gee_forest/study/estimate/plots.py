@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from gee_forest.errors import InputError, listing
-from gee_forest.estimation.survey import Design, Sample
+from gee_forest.estimation.survey import Design, Sample, in_whole
 from gee_forest.estimation.zonal_zones import M2_PER_HA, centres_in_pixels
 from gee_forest.frozen.model import load_model
 from gee_forest.plots import status
@@ -32,6 +32,7 @@ class FieldPlots:
         self.is_used = (self.samples["status"] == status.OK).to_numpy()
         self.model = load_model(done["fit"].folder / MODEL)
         self.refits = Refits(inputs, done)
+        self.is_probability = inputs.settings.design.kind != "purposive"
         self.notes: list[str] = []
 
     @cached_property
@@ -137,14 +138,9 @@ class FieldPlots:
     def _note_losses(self, is_inside: np.ndarray) -> None:
         """A blank that stands for no trees would bias a probability sample upwards."""
         settings, ids = self.inputs.settings, self.plots.ids
-        is_lost = (
-            is_inside & (self.plots.status == status.NO_TARGET) & ~ids.isin(ids[self.is_measured])
-        )
-        if (
-            is_lost.any()
-            and settings.design.kind != "purposive"
-            and not settings.estimate.has_first_phase
-        ):
+        is_lost = is_inside & (self.plots.status == status.NO_TARGET)
+        is_lost &= ~ids.isin(ids[self.is_measured])
+        if is_lost.any() and self.is_probability and not settings.estimate.has_first_phase:
             self.notes.append(
                 f"The estimates take the plots without a target ({listing(ids[is_lost], 3)}) to be "
                 "like the rest. If they have no trees, give them 0 or a class of their own."
@@ -177,16 +173,16 @@ class FieldPlots:
         positions: np.ndarray | None = None,
     ) -> Sample:
         """The measured plots. `members` and `positions` are for all rows."""
-        is_inside = members[[0]].toarray()[0] > 0
+        is_inside = in_whole(members)
         rows = self.is_measured & (is_inside | self.is_used)
         gaps = rows & self.lacks_design()
-        if gaps.any() and self.inputs.settings.design.kind != "purposive":
+        if gaps.any() and self.is_probability:
             raise InputError(
                 f"The plots {listing(self.plots.ids[gaps])} lack features but count in the "
                 "estimates, so they need their stratum, cluster and weight. Fill them in."
             )
         rows &= ~gaps
-        if self.plots.has_classes and self.inputs.settings.design.kind != "purposive":
+        if self.plots.has_classes and self.is_probability:
             rows &= self._tested()
         self._note_losses(is_inside)
         places = self._places[rows].dropna()
@@ -196,9 +192,7 @@ class FieldPlots:
                 "each place counts as one cluster. Set [plots] date if they are visits."
             )
         if outside := np.count_nonzero(rows & ~is_inside):
-            self.notes.append(
-                f"Plots outside the estimated land serve the model only: {outside:,}."
-            )
+            self.notes.append(f"Plots outside the estimated land serve the model only: {outside}.")
         return Sample(
             observed=self.plots.target.to_numpy()[rows],
             predicted=self.held_out[rows],

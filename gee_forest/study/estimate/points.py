@@ -15,13 +15,13 @@ from gee_forest.grid import Grid
 from gee_forest.mapping.units import require_same_units
 from gee_forest.plots import status
 from gee_forest.plots.cells import class_key, label_key
+from gee_forest.plots.layers import LAYER_SUFFIXES
 from gee_forest.plots.layout import is_summary_label
 from gee_forest.plots.table import Table, read_table
 from gee_forest.study.estimate.plots import FieldPlots
 from gee_forest.study.estimate.strata import stratum_areas
 from gee_forest.study.estimate.units import (
     NamedUnits,
-    has_polygons,
     membership,
     positive_numbers,
     read_units,
@@ -115,15 +115,14 @@ def _listed_units(inputs: Inputs) -> tuple[NamedUnits, Table | None]:
     settings = inputs.settings.units
     if settings is None or settings.path is None:
         return NamedUnits([]), None
-    units = read_units(inputs) if has_polygons(settings) else None
+    units = read_units(inputs) if settings.path.suffix.lower() in LAYER_SUFFIXES else None
     table = units_table(inputs, settings, settings.layer)
     labels = unit_labels(table, settings.id)
+    fault = table.fault(str(settings.id))
     if (twice := labels.duplicated()).any():
-        raise table.fault(str(settings.id))(twice.idxmax(), "is there twice. Give a unit one row.")
+        raise fault(twice.idxmax(), "is there twice. Give a unit one row.")
     if (is_sum := labels.map(is_summary_label)).any():
-        raise table.fault(str(settings.id))(
-            is_sum.idxmax(), "looks like a summary. Delete the row."
-        )
+        raise fault(is_sum.idxmax(), "looks like a summary. Delete the row.")
     return units or NamedUnits(list(labels), notes=list(table.notes)), table
 
 

@@ -60,9 +60,9 @@ def _shows_another_year(field: FieldPlots) -> bool:
         return False
     shifts = set(plot_shifts(settings, field.plots)[field.is_measured & pd.notna(field.held_out)])
     is_other = map_shift(settings) not in shifts
-    if settings.design.kind != "purposive" and is_other:
+    if field.is_probability and is_other:
         field.notes.append("No plot is of the map's year, so the estimates are model-based.")
-    elif settings.design.kind != "purposive" and len(shifts) > 1:
+    elif field.is_probability and len(shifts) > 1:
         field.notes.append(
             "Plots of several years correct the map of one. The estimates assume that the "
             "model's errors are alike in those years."
@@ -84,9 +84,5 @@ def _with_units(field: FieldPlots, table: pd.DataFrame) -> pd.DataFrame:
         key = "[estimate] area_ha" if table["area_ha"].isna().all() else "[units] path and area_ha"
         field.notes.append(f"A total needs an area. Where one is missing, set {key}.")
     table[TOTALS] *= per_area.factor if per_area else float("nan")
-    return tidy(
-        table.assign(
-            target_unit=SHARE if has_classes else unit,
-            total_unit=per_area and per_area.total_unit,
-        )
-    )
+    total_unit = per_area and per_area.total_unit
+    return tidy(table.assign(target_unit=SHARE if has_classes else unit, total_unit=total_unit))

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from gee_forest.errors import InputError, listing
 from gee_forest.estimation.zonal_zones import Outlines, Zones
 from gee_forest.mapping.land import Land
-from gee_forest.plots.layers import LAYER_SUFFIXES, read_polygons
+from gee_forest.plots.layers import read_polygons
 from gee_forest.plots.table import Table, read_table
 from gee_forest.report.numbers import percent
 from gee_forest.study.inputs import Inputs
@@ -58,10 +58,6 @@ def read_units(inputs: Inputs) -> NamedUnits:
     first = ~labels.duplicated().to_numpy()
     shapes = GeoSeries(shapes[first], crs=polygons.crs)
     return NamedUnits(list(labels[first]), shapes, inputs.region, notes)
-
-
-def has_polygons(settings: UnitSettings | None) -> bool:
-    return bool(settings and settings.path and settings.path.suffix.lower() in LAYER_SUFFIXES)
 
 
 def units_table(inputs: Inputs, settings: UnitSettings, layer: str | None) -> Table:
