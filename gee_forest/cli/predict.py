@@ -27,11 +27,16 @@ def predict(
     ] = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Apply a saved model to feature rasters, a split export or a table."""
+    """Apply a saved model to feature rasters, a split export or a table.
+
+    Every pixel of the rasters is mapped: a model file holds no region and no mask.
+    """
     options = {"overwrite": overwrite, "extrapolate": extrapolate, "allow_gaps": allow_gaps}
     connection = study and gf.Study.load(study).open()[1].connection
     with gf.cluster(scheduler):
         counts = gf.predict(model, inputs, output, connection=connection, **options)
     typer.echo(f"Wrote {counts.mapped:,} predictions to {output}.")
+    if counts.sieved:
+        typer.echo(f"Note: the study's minimum area changed the class of {counts.sieved:,}.")
     if lacking := counts.wanted - counts.mapped:
         typer.echo(f"Note: {lacking:,} more lack a feature and are left empty.")

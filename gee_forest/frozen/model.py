@@ -156,9 +156,10 @@ class FrozenModel:
                 outputs = self.form.apply(stack).astype(np.float64, copy=False)
             else:
                 outputs = np.full((self.form.outputs, len(usable)), np.nan)
-                found = self.form.apply(stack.compress(usable, 1)) if usable.any() else []
-                for row, own in zip(outputs, found, strict=False):
-                    row[usable] = own
+                if usable.any():
+                    found = self.form.apply(stack.compress(usable, 1))
+                    for row, own in zip(outputs, found, strict=True):
+                        row[usable] = own
         # An overflow is no answer, and a limit must not pass it off as one.
         is_infinite = np.isinf(outputs)
         return np.where(is_infinite, np.nan, outputs) if is_infinite.any() else outputs

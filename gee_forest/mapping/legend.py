@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Self
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from gee_forest.errors import InputError, suggestion
+from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.files import atomic
+from gee_forest.frozen.categories import MAX_CODE
 from gee_forest.plots.cells import class_key
 
 # Paul Tol's muted scheme, which colour-blind readers can tell apart, with the greens early.
@@ -42,6 +43,11 @@ class Legend:
     ) -> Self:
         """A model's classes, and `excluded` as one more unless it is among them."""
         values = dict(sorted(classes.items(), key=lambda item: item[1]))
+        # Tiles carry their values as float32.
+        if large := [label for label, value in values.items() if abs(value) > MAX_CODE]:
+            raise InputError(
+                f"A map's classes must lie within ±{MAX_CODE:,}, unlike {listing(large)}."
+            )
         spelling, chosen = {class_key(label): label for label in values}, {}
         if excluded is not None:
             excluded = spelling.setdefault(class_key(excluded), excluded)

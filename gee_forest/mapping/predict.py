@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from affine import Affine
 from numpy.typing import NDArray
 
 from gee_forest.cog import class_names, is_own_map
 from gee_forest.earthengine.connection import Connection
 from gee_forest.errors import InputError, listing
+from gee_forest.features.expression import Expression
 from gee_forest.features.feature import Feature
 from gee_forest.features.sources import RasterBand
-from gee_forest.files import set_sidecars_aside
+from gee_forest.files import require_free, together
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.grid import Grid
 from gee_forest.local.bands import band_features
@@ -25,7 +25,9 @@ from gee_forest.local.engine import LocalEngine
 from gee_forest.local.raster import Raster
 from gee_forest.mapping.export_files import as_rasters
 from gee_forest.mapping.extent import common_extent, crop_to, finest
-from gee_forest.mapping.maps import Coverage, write_map
+from gee_forest.mapping.kept import Recipe, Style, kept_in
+from gee_forest.mapping.legend import Legend
+from gee_forest.mapping.maps import ClassStyle, Coverage, write_map
 from gee_forest.mapping.saved_recipe import SAME_SIZE, recomputed
 from gee_forest.mapping.stack import Stack
 from gee_forest.mapping.units import require_same_units
@@ -35,6 +37,7 @@ logger = logging.getLogger(__name__)
 File = str | PathLike[str]
 
 COLUMN, PROBABILITY = "prediction", "probability"
+MAX_RESIZING = 100  # How many times finer than its input a map may be.
 UNITS_REMEDY = "Scale the input as the study did, or pass --extrapolate if it is right."
 
 
@@ -60,50 +63,70 @@ def predict(
     paths, output = list(map(Path, names)), Path(output)
     if not isinstance(model, FrozenModel):
         model = load_model(Path(model))
+    recipe, style = kept_in(model)
     if extrapolate:
         model = replace(model, training={**model.training, "magnitudes": {}})
     if not paths:
         raise InputError("Give the rasters, or the table, that hold the model's features.")
-    _require_other(output, paths)
     match output.suffix.lower():
         case ".tif" | ".tiff":
-            if output.exists() and not overwrite and not is_own_map(output, command="predict"):
-                raise _occupied(output)
+            may_replace = overwrite or (output.exists() and is_own_map(output, command="predict"))
+            require_free(output, paths, may_replace=may_replace)
             # Beside the output, where there is room and where Dask's workers can read it.
             output.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(".part", ".", output.parent) as scratch:
                 signing_in = connection or Connection()
                 paths = as_rasters(names, Path(scratch), signing_in, allow_gaps=allow_gaps)
-                return _predict_rasters(model, paths, output)
+                rasters = [Raster(path) for path in dict.fromkeys(paths)]
+                return _predict_rasters(model, recipe, style, rasters, output)
         case ".csv" if len(paths) == 1:
             return _predict_table(model, paths[0], output, overwrite, extrapolate)
     raise InputError("The output must be a .tif for rasters, or a .csv for one table.")
 
 
-def _require_other(output: Path, inputs: list[Path]) -> None:
-    if output.exists() and any(path.exists() and path.samefile(output) for path in inputs):
-        raise InputError(f"{output} is an input. Choose another name for the output.")
-
-
-def _predict_rasters(model: FrozenModel, paths: list[Path], output: Path) -> Coverage:
-    rasters = [Raster(path) for path in dict.fromkeys(paths)]
-    _require_other(output, [file for raster in rasters for file in raster.files])
-    features = _features(model, rasters)
+def _predict_rasters(
+    model: FrozenModel, recipe: Recipe, style: Style, rasters: list[Raster], output: Path
+) -> Coverage:
+    files = [file for raster in rasters for file in raster.files]
+    require_free(output, files, may_replace=True)
+    features = _features(model, recomputed(recipe, rasters), rasters)
     read = {n.path for one in features for n in one.expression.walk() if isinstance(n, RasterBand)}
-    used = [raster for raster in rasters if str(raster.path) in read]
-    pixels = _pixels([raster.grid for raster in used], model.recipe.get("pixel_size_m"))
+    used = [raster for raster in rasters if str(raster.path) in read] or rasters
+    pixels = _pixels([raster.grid for raster in used], recipe.pixel_size_m)
     grid = crop_to(pixels, common_extent(used, pixels.crs))
 
     def check(glimpse: NDArray[np.float32]) -> None:
         for name, values in zip(model.features, glimpse, strict=True):
-            if name not in model.categories:
+            if name in model.categories:
+                _note_unseen(name, values, model.categories[name])
+            else:
                 require_same_units(name, values, model.training, UNITS_REMEDY)
 
     stack = Stack(features, LocalEngine(grid, Path()))
-    coverage = write_map(model, stack, output, command="predict", check=check)
-    if not model.classes:  # A class map's sidecar is new, and holds its names.
-        set_sidecars_aside(output)
-    return coverage
+    finish = _class_style(model, style) if model.classes else None
+    with together(output.parent, files) as scratch:
+        path = scratch / output.name
+        return write_map(model, stack, path, style=finish, command="predict", check=check)
+
+
+def _class_style(model: FrozenModel, style: Style) -> ClassStyle:
+    if style.excluded is not None:
+        logger.warning(
+            "The study showed the land outside its masks as '%s'. A model file holds no masks, so "
+            "this map classifies that land too.",
+            style.excluded,
+        )
+    return ClassStyle(Legend.of(model.classes, style.colours, style.excluded), style.min_area_ha)
+
+
+def _note_unseen(name: str, values: NDArray[np.float32], learned: Mapping[str, int]) -> None:
+    if len(unseen := np.setdiff1d(values[~np.isnan(values)], list(learned.values()))):
+        logger.warning(
+            "%s has the values %s, which the model does not know. It learned %s.",
+            name,
+            listing(f"{value:g}" for value in unseen),
+            listing(f"{code} for {label!r}" for label, code in learned.items()),
+        )
 
 
 def _pixels(grids: list[Grid], learned_m: float | None) -> Grid:
@@ -114,19 +137,31 @@ def _pixels(grids: list[Grid], learned_m: float | None) -> Grid:
     alike = [grid for grid in grids if 1 / SAME_SIZE < grid.pixel_size_m / learned_m < SAME_SIZE]
     if alike:
         return alike[0]
-    t, factor = best.transform, round(learned_m / best.pixel_size_m, 3)
+    factor = float(f"{learned_m / best.pixel_size_m:.4g}")
+    if not 1 / MAX_RESIZING <= factor <= MAX_RESIZING**2:
+        raise InputError(
+            f"The rasters have pixels of {best.pixel_size_m:.4g} m, but the model learned from "
+            f"{learned_m:.4g} m. Check their CRS, or give rasters of about that resolution."
+        )
     logger.warning("The map has pixels of %.4g m, as the model was trained on those.", learned_m)
-    transform = Affine(t.a * factor, t.b * factor, t.c, t.d * factor, t.e * factor, t.f)
-    return replace(best, transform=transform)
+    return best.coarsened(factor)
 
 
-def _features(model: FrozenModel, rasters: list[Raster]) -> list[Feature]:
+def _features(
+    model: FrozenModel, made: Mapping[str, Expression], rasters: list[Raster]
+) -> list[Feature]:
     """Each feature made by the model's recipe if the rasters allow, or else read by its name."""
-    made = recomputed(model.recipe, rasters)
-    bands = [(one, band) for one in rasters for band in band_features(one, str(one.path))]
+
+    def read_as(way: str) -> list[tuple[Raster, Feature]]:
+        return [
+            (r, band) for r in rasters for band in band_features(r, str(r.path), resampling=way)
+        ]
+
+    bands, codes = read_as("auto"), read_as("classes")  # The mean of two codes is neither.
     features, lacking = [], []
     for name in model.features:
-        found = [Feature(name, made[name], "", "")] if name in made else _called(name, bands)
+        among = codes if name in model.categories else bands
+        found = [Feature(name, made[name], "", "")] if name in made else _called(name, among)
         if len(found) > 1:
             files = listing(band.source for band in found)
             raise InputError(f"Several bands are called {name} (in {files}). Give only one.")
@@ -196,8 +231,7 @@ def _predict_table(
     frame = table.to_frame().assign(**{COLUMN: predictions})
     if model.classes:
         frame[PROBABILITY] = _probabilities(model, factors | numbers, predictions)
-    if output.exists() and not overwrite:
-        raise _occupied(output)
+    require_free(output, [path], may_replace=overwrite)
     write_csv(frame, output)
     return Coverage(len(predictions), int(frame[COLUMN].notna().sum()))
 
@@ -206,7 +240,3 @@ def _probabilities(model: FrozenModel, table: Mapping[str, Any], labels: NDArray
     """That of each row's own class, which after a vote or a hierarchy need not be the greatest."""
     in_order = model.labels(np.array([*model.classes.values()], float))
     return np.sum(model.predict_proba(table) * (labels[:, None] == in_order), axis=1)
-
-
-def _occupied(output: Path) -> InputError:
-    return InputError(f"{output} already exists. Choose another name, or pass --overwrite.")

@@ -4,23 +4,28 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from gee_forest.errors import InputError
+from pydantic import ValidationError
+
 from gee_forest.features.expression import Constant, Expression, Operation, walk
 from gee_forest.features.feature import Feature
 from gee_forest.features.neighbourhoods import FineWindow, Shift, Texture, Window
 from gee_forest.features.sources import Position, RasterBand
 from gee_forest.files import fingerprint
+from gee_forest.local.arithmetic import OPERATIONS
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.neighbourhoods import reach
 from gee_forest.local.raster import Raster
+from gee_forest.mapping.kept import PARTS, Recipe, StoredBand, damaged
 
-# What can be computed from rasters alone.
 NODES: dict[str, type[Expression]] = {
     kind.__name__: kind
     for kind in (Constant, Operation, Position, Shift, Window, FineWindow, Texture)
 }
 # Pixels whose sizes differ by less than this factor are as good as the same.
 SAME_SIZE = 1.1
+MAX_REACH = 512  # Pixels around a tile that a feature may read.
+MAX_DEPTH = 300
 
 
 def saved_recipe(
@@ -49,33 +54,54 @@ def saved_recipe(
     }
 
 
-def recomputed(recipe: Mapping[str, Any], rasters: Sequence[Raster]) -> dict[str, Expression]:
+def recomputed(recipe: Recipe, rasters: Sequence[Raster]) -> dict[str, Expression]:
     """The features that can be made as the study made them, from rasters stored like its own."""
+    reaches: dict[Expression, int] = {}
 
     @cache
     def build(key: str, cell_size_matters: bool = False) -> Expression | None:
-        if key in recipe["bands"]:
-            return _counterpart(recipe["bands"][key], rasters, cell_size_matters)
-        if key in recipe["constants"]:
-            return Constant(float(recipe["constants"][key]))
-        parts = dict(recipe["nodes"][key])
-        if fingerprint(parts) != key:
+        if key in recipe.bands:
+            return _counterpart(recipe.bands[key], rasters, cell_size_matters)
+        if key in recipe.constants:
+            return Constant(recipe.constants[key])
+        saved = recipe.nodes[key]
+        if fingerprint(saved) != key:
             raise KeyError(key)
-        kind = NODES.get(parts.pop("node"))
-        cell_size_matters |= kind is FineWindow
-        inputs = [parts["input"]] if "input" in parts else parts.get("operands", [])
-        built = tuple(build(one, cell_size_matters) for one in inputs)
-        if kind is None or None in built:
+        if (kind := NODES.get(saved["node"])) is None or saved.get("axis") in ("x", "y"):
             return None
-        if built:
-            parts |= {"input": built[0]} if "input" in parts else {"operands": built}
-        return kind(**parts)
+        parts = PARTS[saved["node"]].model_validate(saved, strict=True).model_dump()
+        inputs = [parts["input"]] if "input" in parts else parts.get("operands", [])
+        built = [build(one, cell_size_matters or kind is FineWindow) for one in inputs]
+        if None in built:
+            return None
+        if inputs:
+            parts |= {"input": built[0]} if "input" in parts else {"operands": tuple(built)}
+        node = kind(**parts)
+        reaches[node] = reach(node) + max((reaches.get(one, 0) for one in node.inputs), default=0)
+        if reaches[node] > MAX_REACH or node.depth > MAX_DEPTH or not _is_computable(node):
+            raise KeyError(key)
+        return node
 
-    try:
-        keys = {one["name"]: one.get("expression") for one in recipe.get("features", ())}
-        return {name: found for name, key in keys.items() if key and (found := build(key))}
-    except (AttributeError, KeyError, TypeError, RecursionError) as error:
-        raise InputError("The model's recipe is damaged. Fit the model again.") from error
+    made = {}
+    for feature in recipe.features:
+        try:
+            if feature.expression and (found := build(feature.expression)):
+                made[feature.name] = found
+        except (KeyError, TypeError, ValidationError, RecursionError) as error:
+            raise damaged(feature.name) from error
+    return made
+
+
+def _is_computable(node: Expression) -> bool:
+    """What the engine takes for granted of the nodes that a study builds."""
+    if isinstance(node, Operation):
+        return len(node.operands) == getattr(OPERATIONS[node.operator], "nin", 2)
+    if isinstance(node, FineWindow):
+        return {*map(type, node.input.walk())} - {Constant, Operation} == {RasterBand}
+    # A constant has no neighbours.
+    return all(
+        any(not isinstance(n, Constant | Operation) for n in one.walk()) for one in node.inputs
+    )
 
 
 def _how_stored(
@@ -93,7 +119,7 @@ def _how_stored(
 
 
 def _counterpart(
-    stored: Mapping[str, Any], rasters: Sequence[Raster], cell_size_matters: bool
+    stored: StoredBand, rasters: Sequence[Raster], cell_size_matters: bool
 ) -> Expression | None:
     """The one band of that name and data type, read with the study's settings."""
     found = [
@@ -101,16 +127,16 @@ def _counterpart(
         for raster in rasters
         for number, feature in zip(
             raster.band_names,
-            band_features(raster, str(raster.path), **stored["options"]),
+            band_features(raster, str(raster.path), **stored.options.model_dump()),
             strict=True,
         )
-        if feature.name == stored["name"] and raster.dtypes[number - 1] == stored["dtype"]
+        if feature.name == stored.name and raster.dtypes[number - 1] == stored.dtype
     ]
     # Where the study had that name in several files, as for two years, the file tells which.
-    if stored["is_repeated"]:
-        found = [one for one in found if one[0].path.stem == stored["file"]]
+    if stored.is_repeated:
+        found = [one for one in found if one[0].path.stem == stored.file]
     if len(found) != 1:
         return None
     raster, expression = found[0]
-    ratio = raster.grid.pixel_size_m / stored["pixel_size_m"]
+    ratio = raster.grid.pixel_size_m / stored.pixel_size_m
     return None if cell_size_matters and not 1 / SAME_SIZE < ratio < SAME_SIZE else expression
