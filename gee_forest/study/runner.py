@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from gee_forest.study.inputs import Inputs
 
 OLD_PERIODS = (
-    f"The folder {PERIODS_FOLDER} holds an earlier model's maps, until `update` sets them aside."
+    f"The folder {PERIODS_FOLDER} holds the maps of an earlier fit. If the model has changed, "
+    "`update` sets them aside."
 )
 
 

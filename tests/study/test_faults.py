@@ -171,7 +171,7 @@ def test_a_step_that_comes_out_otherwise_outdates_the_later_ones(study, monkeypa
     monkeypatch.setattr(type(study.open()[1]), "title", "As with another version of a library")
     (study.results / "periods").mkdir()
     found = study.fit()
-    assert "map.tif was out of date" in str(found) and "earlier model's maps" in str(found)
+    assert "map.tif was out of date" in str(found) and "maps of an earlier fit" in str(found)
     assert study.map().ran == ("map",)
 
 

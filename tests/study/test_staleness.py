@@ -1,5 +1,6 @@
 """Every setting that a step can depend on is in its key."""
 
+import shutil
 import typing
 from copy import copy
 from pathlib import Path
@@ -13,9 +14,11 @@ from gee_forest.study import runner
 from gee_forest.study.settings import Settings
 from gee_forest.study.staleness import input_hashes, step_keys
 from gee_forest.study.steps import STEPS
-from tests.makers import make_grid, write_layer
+from tests.makers import UTM, make_grid, write_layer
 
 IDLE = {"earthengine.project", "earthengine.key_file", "earthengine.workers", "output.folder"}
+# Sampling loads the columns of `by` with the plots. Fitting only refuses keys that are for classes.
+READ_EARLY = {"sample": {"validation"}, "fit": {"output"}}
 NOT_OF_RUNS = {"export", "update"}
 
 
@@ -123,4 +126,15 @@ def test_a_step_reads_no_section_of_a_later_one(small, monkeypatch):
     for number, step in enumerate(STEPS):
         later = {name for one in list(STEPS.values())[number + 1 :] for name in one.sections}
         assert "plots" in read[step] or step == "map"
-        assert not read[step] & later, step
+        assert read[step] & later == READ_EARLY.get(step, set()), step
+
+
+def test_the_columns_that_validation_reads_with_the_plots_change_no_sample(small):
+    small.plots["region"] = [None, *range(39)]
+    plots = 'path = "plots.csv"\nid = "plot"\npredictors = "*"'
+    written = set()
+    for more in ("", '[validation]\nby = "region"'):
+        shutil.rmtree(small.results, ignore_errors=True)
+        gf.Study.load(small.write(more, plots=plots + f'\ncrs = "{UTM}"', sources="")).sample()
+        written.add(small.snapshot()["samples.csv"])
+    assert len(written) == 1
