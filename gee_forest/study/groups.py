@@ -28,6 +28,8 @@ def plot_links(inputs: Inputs, used: np.ndarray) -> list[np.ndarray]:
 
 
 def _within(points: np.ndarray, distance_m: float) -> np.ndarray:
+    """Numbers that join near points. Copies go first, or their pairs would be countless."""
     known = np.flatnonzero(np.isfinite(points).all(axis=1))
-    pairs = KDTree(points[known]).query_pairs(distance_m, output_type="ndarray")
-    return linked_groups(len(points), *known[pairs].T)
+    spots, first, spot = np.unique(points[known], return_index=True, return_inverse=True, axis=0)
+    near = known[first][KDTree(spots).query_pairs(distance_m, output_type="ndarray")]
+    return linked_groups(len(points), *np.vstack([near, np.c_[known, known[first][spot]]]).T)

@@ -212,7 +212,7 @@ def _check_request(method: str, design: str, group: np.ndarray) -> None:
     if group.max() + 1 < FEWEST_GROUPS:
         raise InputError(
             f"Validation needs {FEWEST_GROUPS} or more independent groups of plots, but these "
-            f"form {group.max() + 1}. Plots that share an id or a cluster, or overlap, are a group."
+            f"form {group.max() + 1}. Plots that share an id, cluster, pixel or ground are a group."
         )
 
 
