@@ -212,6 +212,12 @@ class Grid:
         }
 
 
+def grouped(keys: NDArray) -> list[NDArray[np.intp]]:
+    """The positions of each distinct key, in order of the keys."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+
+
 def _interpolator(knots: NDArray[np.float64], size: int) -> NDArray[np.float64]:
     """The matrix that takes values at `knots` to values at 0, 1, ... `size` - 1."""
     return np.column_stack([np.interp(np.arange(size), knots, one) for one in np.eye(len(knots))])

@@ -150,7 +150,7 @@ def median_row(options: argparse.Namespace) -> None:
     def ours(band: np.ndarray, clear: np.ndarray) -> np.ndarray:
         stack = np.empty(band.shape, np.uint16)
         for scene in range(SCENES):
-            mask_into(stack[scene], band[scene], clear[scene], 0, 0)
+            mask_into(stack[scene], band[scene], clear[scene], 0)
         return median(stack)
 
     def timed(composite: Callable[..., np.ndarray]) -> Timed:

@@ -8,13 +8,13 @@ from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 
-from gee_forest.errors import InputError, listing, missing_extra
+from gee_forest.errors import InputError, listing, missing_extra, suggestion
 from gee_forest.files import files_below, together
+from gee_forest.grid import METRES
 from gee_forest.lidar.from_surfaces import Elevation, from_surfaces
 from gee_forest.lidar.offset import Offset
 from gee_forest.lidar.outputs import CanopyHeight, claim
 from gee_forest.lidar.repair import warn_of_repairs
-from gee_forest.lidar.units import metres_in
 
 File = str | PathLike[str]
 
@@ -46,7 +46,9 @@ def chm(
     is estimated and removed, unless `offset_m` gives it.
     """
     paths = [Path(inputs)] if isinstance(inputs, str | PathLike) else list(map(Path, inputs))
-    unit_m = metres_in(z_unit) if z_unit else None
+    if z_unit and z_unit not in METRES:
+        raise InputError(f"'{z_unit}' is not a unit of height. {suggestion(z_unit, METRES)}")
+    unit_m = METRES[z_unit] if z_unit else None
     _require_between("--resolution", resolution_m, 0.1, 100)
     _require_between("--max-height", max_height_m, 1, math.inf)
     _require_between("--max-gap", max_gap_m, 1, 500)
@@ -73,7 +75,7 @@ def chm(
                 "--refilter. Join tiles of a surface with gdalbuildvrt."
             )
         layers, paths = ["chm"], [paths[0], Path(terrain)]
-        models = (Elevation(path, unit_m) for path in paths)
+        models = Elevation(paths[0], unit_m), Elevation(paths[1], unit_m)
         measure = partial(from_surfaces, *models, offset=Offset(*offset_m) if offset_m else None)
     files = claim(Path(output), layers, paths, overwrite)
     with together(Path(output).parent, paths) as scratch:

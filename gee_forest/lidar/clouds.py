@@ -17,7 +17,7 @@ from pyproj.exceptions import CRSError
 
 from gee_forest.errors import InputError, listing
 from gee_forest.grid import height_unit_m, map_unit_m, transformer, utm_zone
-from gee_forest.lidar.units import note_guessed_feet
+from gee_forest.lidar.repair import warn_of_guessed_feet
 from gee_forest.local.raster import damaged
 
 logger = logging.getLogger(__name__)
@@ -76,7 +76,7 @@ def open_clouds(paths: list[Path], crs: str | None, unit_m: float | None) -> lis
         logger.warning("Skipped for having no points: %s.", listing(empty))
     if given and (own := [c.path.name for c in clouds if c.crs != given.to_2d()]):
         logger.warning("--crs is not used for files that state their own: %s.", listing(own))
-    note_guessed_feet(
+    warn_of_guessed_feet(
         [c.path.name for c in clouds if not c.stated_unit_m and map_unit_m(c.crs) != 1]
     )
     return clouds

@@ -11,8 +11,7 @@ from gee_forest.errors import InputError
 from gee_forest.grid import Grid, Tile, map_unit_m
 from gee_forest.lidar.offset import SEARCH_M, Offset, Sample, estimate_offset
 from gee_forest.lidar.outputs import CanopyHeight, Part, write_layers
-from gee_forest.lidar.repair import repair
-from gee_forest.lidar.units import note_guessed_feet
+from gee_forest.lidar.repair import repair, warn_of_guessed_feet
 from gee_forest.local.alignment import AlignedRaster
 from gee_forest.local.raster import Raster
 from gee_forest.tiles import run_parallel, split
@@ -36,7 +35,7 @@ class Elevation:
             )
         unit_m = raster.height_unit_m or unit_m
         if not unit_m and map_unit_m(raster.grid.crs) != 1:
-            note_guessed_feet([path.name])
+            warn_of_guessed_feet([path.name])
         self._unit_m = unit_m or map_unit_m(raster.grid.crs)
 
     def on(self, grid: Grid) -> AlignedRaster:

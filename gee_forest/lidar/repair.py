@@ -1,4 +1,4 @@
-"""Mending heights that cannot be right, and counting them."""
+"""Mending heights that cannot be right, and telling what was mended or assumed."""
 
 import logging
 from collections import Counter
@@ -6,6 +6,8 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+
+from gee_forest.errors import listing
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,14 @@ def repair(heights: NDArray, limit_m: float) -> tuple[NDArray[np.float32], Count
         "emptied": (before > limit_m) & ~known,
     }
     return repaired, Counter({name: int(which.sum()) for name, which in cells.items()})
+
+
+def warn_of_guessed_feet(names: list[str]) -> None:
+    if names:
+        logger.warning(
+            f"The heights of {listing(names)} have no stated unit, and are read as feet, like x "
+            "and y. If they are metres, pass --z-unit m."
+        )
 
 
 def warn_of_repairs(counts: Counter[str], limit_m: float) -> None:

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from gee_forest.grid import grouped
+
 Points = NDArray[np.int32]
 Square = tuple[int, int]
 
@@ -48,12 +50,10 @@ class Squares:
         for east, south in product(*(self._near(points[:, axis]) for axis in (EAST, SOUTH))):
             chosen = np.flatnonzero(east[1] & south[1])
             keys = (east[0][chosen] << 32) + south[0][chosen]
-            order = np.argsort(keys, kind="stable")
-            for group in np.split(chosen[order], np.flatnonzero(np.diff(keys[order])) + 1):
-                if len(group):
-                    square = int(east[0][group[0]]), int(south[0][group[0]])
-                    self._append(square, points.take(group, axis=0))
-                    touched.add(square)
+            for group in (chosen[members] for members in grouped(keys)):
+                square = int(east[0][group[0]]), int(south[0][group[0]])
+                self._append(square, points.take(group, axis=0))
+                touched.add(square)
         return touched
 
     def read(self, square: Square) -> Iterator[Points]:

@@ -11,6 +11,7 @@ from rasterio.enums import Resampling
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.warp import reproject
 
+from gee_forest.errors import InputError
 from gee_forest.grid import PIXEL_TOLERANCE, Grid, Tile, transformer, turn, turns_towards
 from gee_forest.local.raster import Raster
 from gee_forest.tiles import blocks
@@ -23,6 +24,7 @@ LARGEST_BLOCK = 256
 FINER = 1.25
 # A surface is interpolated up to this many, as averages of so few pixels put stripes in slopes.
 FINER_SURFACE = 2
+MOST_FINER = 4000
 # An average or a mode needs data over this share of its pixel.
 LEAST_COVER = 0.5
 
@@ -47,6 +49,11 @@ class AlignedRaster:
         self._is_parallel = self._same_crs and grid.is_upright and source.is_upright
         self._here = source.pixel_at(grid)
         self.fineness = 1.0 if self._place else grid.pixel_size_m / self._here.pixel_size_m
+        if self.fineness > MOST_FINER:
+            raise InputError(
+                f"The grid's pixels are {self.fineness:,.0f} times as wide as those of "
+                f"{raster.path.name}; the limit is {MOST_FINER:,}. Set a finer [grid] resolution."
+            )
         # Smaller blocks keep what is read from a fine source near 1,000 pixels a side.
         self.block_size = min(LARGEST_BLOCK, 2 ** max(0, int(math.log2(1024 / self.fineness))))
         self.resampling = self._method(resampling)
@@ -138,7 +145,8 @@ class AlignedRaster:
             return None
         source = self.raster.grid
         margin = 2 * math.ceil(self.fineness) + 1
-        window = source.covering_points(x[known], y[known]).padded(margin)
+        reach = margin if self.resampling == Resampling.bilinear else 3
+        window = source.covering_points(x[known], y[known]).padded(reach)
         # The rim of nodata stops the warper from stretching the raster's edge outwards.
         return window if source.columns_around else window.overlap(source.whole.padded(margin))
 

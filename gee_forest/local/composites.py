@@ -14,6 +14,7 @@ from gee_forest.features.sources import Composite, SceneBand, SceneConstant, Sce
 from gee_forest.grid import Tile
 from gee_forest.local.alignment import AlignedRaster
 from gee_forest.local.arithmetic import Values, evaluate, program_for
+from gee_forest.local.files import Files
 from gee_forest.local.scenes.scene import BandFile, Scene
 
 MAX_STACK_BYTES = 192 << 20
@@ -26,23 +27,17 @@ Opener = Callable[[BandFile], AlignedRaster]
 
 
 def composites(
-    nodes: Sequence[Composite],
-    scenes: Sequence[Scene],
-    tile: Tile,
-    fixed: Mapping[Expression, Values],
-    open_band: Opener,
+    nodes: Sequence[Composite], tile: Tile, fixed: Mapping[Expression, Values], files: Files
 ) -> NDArray[np.float64]:
-    """The nodes on a tile, from scenes in order of date.
-
-    `fixed` has the values on the tile that are the same in every scene.
-    """
+    """The nodes on a tile. `fixed` has the values there that are the same in every scene."""
+    scenes = files.scenes(nodes[0].scenes, tile)
     result = np.empty((len(nodes), *tile.shape))
     days = max(len({scene.day for scene in scenes}), 1)
     for rows in _strips(tile, MAX_STACK_BYTES // (4 * len(nodes) * days)):
         strip = Tile(tile.row + rows.start, tile.col, rows.stop - rows.start, tile.width)
         known = {node: values[rows] for node, values in fixed.items()}
-        stacks = [_stack_for(node, scenes, strip, open_band) for node in nodes]
-        _fill_stacks(stacks, scenes, strip, known, open_band)
+        stacks = [_stack_for(node, scenes, strip, files) for node in nodes]
+        _fill_stacks(stacks, scenes, strip, known, files.scene_band)
         for plane in result[:, rows]:
             plane[...] = stacks.pop(0).result().reshape(strip.shape)
     return result
@@ -160,7 +155,7 @@ class _CountMedian:
         file, layer = scene.bands[self._band.name], self._stack[day]
         stored = self._open(file).read_counts(file.band, self._tile)
         counts = layer if is_first else np.empty_like(layer)
-        mask_into(counts, stored, self._clear, 0, int(file.bias - self._least_bias))
+        mask_into(counts, stored, self._clear, int(file.bias - self._least_bias))
         if not is_first:
             # The largest number marks a missing value, so any other replaces it.
             np.minimum(layer, counts, out=layer)
@@ -193,14 +188,14 @@ def _fill_stacks(
 
 
 def _stack_for(
-    node: Composite, scenes: Sequence[Scene], tile: Tile, open_band: Opener
+    node: Composite, scenes: Sequence[Scene], tile: Tile, files: Files
 ) -> _Stack | _CountMedian:
     masked = node.per_scene
     if node.reducer == "median" and isinstance(masked, Operation) and masked.operator == "mask":
         band = _scaled_band(masked.operands[0])
-        files = [scene.bands.get(band.name) for scene in scenes] if band else []
-        if band and files and all(file and _holds_counts(file, open_band) for file in files):
-            return _CountMedian(masked, band, scenes, tile, open_band)
+        # The two ways round differently, so all tiles take the same.
+        if band and scenes and files.hold_counts(node.scenes, band.name):
+            return _CountMedian(masked, band, scenes, tile, files.scene_band)
     return _Stack(node, len({scene.day for scene in scenes}), tile)
 
 
@@ -212,9 +207,3 @@ def _scaled_band(node: Expression) -> SceneBand | None:
         case Operation("multiply", (inner, Constant(factor))) if factor > 0:
             return _scaled_band(inner)
     return node if isinstance(node, SceneBand) else None
-
-
-def _holds_counts(file: BandFile, open_band: Opener) -> bool:
-    raster = open_band(file)
-    is_whole = file.gain == 1 and float(file.bias).is_integer() and file.nodata == 0
-    return is_whole and raster.picks_pixels and raster.raster.holds_counts

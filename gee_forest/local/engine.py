@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gee_forest.features.expression import Expression, walk
 from gee_forest.features.neighbourhoods import CellMean, FineWindow, Shift, Texture, Window
 from gee_forest.features.sources import Composite, PolygonField, Position, RasterBand, Scenes
-from gee_forest.grid import Grid, Tile
+from gee_forest.grid import Grid, Tile, grouped
 from gee_forest.local import neighbourhoods
 from gee_forest.local.alignment import LARGEST_BLOCK, AlignedRaster
 from gee_forest.local.arithmetic import Values, evaluate
@@ -52,8 +52,8 @@ class LocalEngine:
         for task in plan(tuple(nodes)):
             alike: list[Any] = task.nodes
             cells = self._source_of(alike[0]).cells_at(rows, cols)
-            layers = [position for position, node in enumerate(nodes) if node in alike]
-            wanted: list[Any] = [nodes[layer] for layer in layers]
+            layers = np.flatnonzero([node in alike for node in nodes])
+            wanted: list[Any] = [node for node in nodes if node in alike]
             for group in _groups(*cells):
                 found = self._around_cells(wanted, cells[0][group], cells[1][group])
                 values[np.ix_(layers, group)] = found
@@ -97,12 +97,16 @@ class LocalEngine:
                 self.scene_count(node.scenes)
 
     def read(self, expressions: Sequence[Expression], tile: Tile) -> NDArray[np.float32]:
+        tasks = plan(tuple(expressions))
+        # The bands of one raster need no copying.
+        if tasks and tasks[0].nodes == [*expressions] and isinstance(expressions[0], RasterBand):
+            return np.asarray(self._compute(tasks[0], {}, tile))
         known: dict[Expression, tuple[Values, Tile]] = {}
         result = np.empty((len(expressions), *tile.shape), np.float32)
         planes: dict[Expression, list[int]] = {}
         for position, expression in enumerate(expressions):
             planes.setdefault(expression, []).append(position)
-        for task in plan(tuple(expressions)):
+        for task in tasks:
             area = tile.padded(task.margin)
             needed = area.padded(neighbourhoods.reach(task.nodes[0]))
             inputs = {node: _crop(*known[node], needed) for node in task.inputs}
@@ -130,9 +134,8 @@ class LocalEngine:
                 return [self.files.field(node, tile)]
             case Position(axis):
                 return [self.files.positions.read(axis, tile)]
-            case Composite(scenes):
-                found = self.files.scenes(scenes, tile)
-                return composites(nodes, found, tile, inputs, self.files.scene_band)
+            case Composite():
+                return composites(nodes, tile, inputs, self.files)
             case FineWindow():
                 return self._fine_windows(nodes, tile)
             case Shift() as node:
@@ -199,9 +202,8 @@ def _groups(rows: NDArray[np.int64], cols: NDArray[np.int64]) -> list[NDArray[np
     """The positions of pixels that are near enough to read together."""
 
     def by_square(members: NDArray[np.intp], size: int) -> list[NDArray[np.intp]]:
-        square = (rows[members] // size << 32) + cols[members] // size
-        order = np.argsort(square, kind="stable")
-        return np.split(members[order], np.flatnonzero(np.diff(square[order])) + 1)
+        squares = (rows[members] // size << 32) + cols[members] // size
+        return [members[group] for group in grouped(squares)]
 
     return [
         group

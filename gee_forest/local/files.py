@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gee_forest.features.sources import Folder, PolygonField, RasterBand, Scenes
 from gee_forest.grid import Grid, Tile
-from gee_forest.local.alignment import AlignedRaster
+from gee_forest.local.alignment import LARGEST_BLOCK, AlignedRaster
 from gee_forest.local.polygons import PolygonLand
 from gee_forest.local.positions import Positions
 from gee_forest.local.raster import Raster
@@ -53,6 +53,7 @@ class Files:
             lambda path, *options: AlignedRaster(scene_raster(path), grid, *options)
         )
         self._extent = cache(self._find_extent)
+        self.hold_counts = cache(self._hold_counts)
         self._layer = cache(self._read_layer)
         self._field = cache(self._read_field)
 
@@ -83,6 +84,17 @@ class Files:
 
     def field(self, node: PolygonField, tile: Tile) -> NDArray[np.float64]:
         return self._field(node)[self.land(node.path, node.layer).at_centres(tile)]
+
+    def _hold_counts(self, scenes: Scenes, band: str) -> bool:
+        """Whether `read_counts` serves this band of every scene of the study."""
+
+        def is_plain(file: BandFile) -> bool:
+            source = self.scene_band(file)
+            is_whole = file.gain == 1 and float(file.bias).is_integer() and file.nodata == 0
+            return is_whole and source.picks_pixels and source.raster.holds_counts
+
+        found = self.scenes(scenes, self.grid.whole.padded(LARGEST_BLOCK))
+        return all(band in one.bands and is_plain(one.bands[band]) for one in found)
 
     def _find_extent(self, file: BandFile) -> Tile:
         source = self.scene_band(file).raster.grid

@@ -1,6 +1,7 @@
 """Telling the filling around and between a raster's data from the data, where no tag does."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,14 +22,18 @@ SPECTRAL_NAME = re.compile(
 )
 
 
-def blank_fills(plane: NDArray[np.float32], fills: list[float]) -> None:
-    # The range is quick to find, and spares most tiles every other pass.
-    low, high = float(np.fmin.reduce(plane, axis=None)), float(np.fmax.reduce(plane, axis=None))
-    if max(-low, high) > LARGEST_VALUE:
-        plane[np.abs(plane) > LARGEST_VALUE] = np.nan
-    for fill in fills:
-        if abs(fill) <= LARGEST_VALUE and low <= float(np.float32(fill)) <= high:
-            plane[plane == np.float32(fill)] = np.nan
+def blank_fills(
+    values: NDArray[np.float32], tags: Sequence[float | None], fills: Sequence[float | None]
+) -> None:
+    """Put NaN for each band's own tag, and for the `fills` of all."""
+    with np.errstate(over="ignore"):
+        wanted = np.array([[tag, *fills] for tag in tags], float).astype(np.float32)
+    # The range is quick to find, and spares most bands every other pass.
+    low, high = (end.reduce(values, axis=(1, 2))[:, None] for end in (np.fmin, np.fmax))
+    for band in np.flatnonzero(np.maximum(-low, high) > LARGEST_VALUE):
+        values[band][np.abs(values[band]) > LARGEST_VALUE] = np.nan
+    for band, which in np.argwhere((low <= wanted) & (wanted <= high)):
+        values[band][values[band] == wanted[band, which]] = np.nan
 
 
 def is_image(names: list[str], dtype: str) -> bool:

@@ -149,9 +149,8 @@ class Raster:
         for value in [] if self._is_tagged or is_flag or nodata is not None else self._suspects:
             if (values[0] == value).any() and self._is_fill(value):
                 values[:, (self._stored(self._bands, tile) == value).all(axis=0)] = np.nan
-        for band, plane in zip(bands, values, strict=True):
-            known = [nodata] if is_flag else [nodata, self._nodata[band - 1], *fills.USUAL_FILLS]
-            fills.blank_fills(plane, [value for value in known if value is not None])
+        tags = [np.nan if is_flag else self._nodata[band - 1] for band in bands]
+        fills.blank_fills(values, tags, [nodata, *([] if is_flag else fills.USUAL_FILLS)])
         return values
 
     def _stored(self, bands: Sequence[int], tile: Tile) -> NDArray[np.float32]:
@@ -196,9 +195,9 @@ class Raster:
                 f"{self.path.name} has no nodata value, but {value:g} is unlike its other values "
                 "and is read as missing. If it is a measurement, set `nodata = -9999` for it."
             )
-        elif bands and value in self._corner_values:
+        elif bands and self._corner_values.count(value) > 1:
             logger.warning(
-                f"{self.path.name} has no nodata value, and the {value:g} in a corner is read "
+                f"{self.path.name} has no nodata value, and the {value:g} in its corners is read "
                 f"as a measurement. If it only fills the rim, set `nodata = {value:g}`."
             )
         return is_fill
@@ -216,14 +215,20 @@ def _files_of(dataset: rasterio.DatasetReader) -> list[Path]:
     found = [Path(name) for name in dataset.files]
     for source in found[1:] if dataset.driver == "VRT" else []:
         # A source may be a bare array of numbers, which only the virtual raster can read.
-        with suppress(RasterioIOError), _open_quietly(source) as inner:
+        with suppress(RasterioIOError), _open_whole(source) as inner:
             found += _files_of(inner)[1:]
     return found
 
 
-def _open_quietly(path: Path) -> rasterio.DatasetReader:
+def _open_whole(path: Path) -> rasterio.DatasetReader:
     with warnings.catch_warnings(action="ignore", category=NotGeoreferencedWarning):
         dataset = rasterio.open(path.resolve())
+    # Uncompressed tiles are read several times faster past GDAL's cache. So are strips, but
+    # then GDAL does not tell when some are missing.
+    is_tiled = dataset.driver == "GTiff" and dataset.block_shapes[0][1] != dataset.width
+    if is_tiled and not dataset.compression:
+        with dataset, rasterio.Env(GTIFF_DIRECT_IO=True):
+            return rasterio.open(dataset.name)
     # GDAL reads the missing end of this one format as zeros.
     if dataset.driver == "ENVI" and not int(dataset.tags(ns="ENVI").get("file_compression", 0)):
         size = dataset.height * dataset.width * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
@@ -252,7 +257,7 @@ def _open(path: Path) -> rasterio.DatasetReader:
     if not path.exists():
         raise InputError(f"The raster {path} does not exist.")
     try:
-        dataset = _open_quietly(path)
+        dataset = _open_whole(path)
     except RasterioIOError as error:
         raise InputError(f"{path.name} cannot be read as a raster: {error}") from error
     if not dataset.count:

@@ -8,10 +8,11 @@ from affine import Affine
 from pyproj import CRS
 
 from gee_forest.errors import InputError, listing
-from gee_forest.grid import Grid, to_crs, unwrapped
+from gee_forest.grid import Grid, map_unit_m, to_crs, unwrapped
 from gee_forest.local.raster import Raster
 
 MAX_PIXELS = 20_000_000_000
+LEAST_PIXEL_M, DEGREE_M = 0.001, 111_000
 SOUTHERN_FALSE_NORTHING_M = 10_000_000
 
 
@@ -46,6 +47,12 @@ def adjusted(pixels: Grid, crs: CRS | None, resolution: float | None) -> Grid:
         raise InputError(
             f"[grid] resolution = {resolution:g} would be in degrees, the unit of "
             f"{result.crs.name}. Set [grid] crs to a projected one, such as the UTM zone."
+        )
+    unit_m = DEGREE_M if result.crs.is_geographic else map_unit_m(result.crs)
+    if resolution and not LEAST_PIXEL_M <= resolution * unit_m <= DEGREE_M:
+        raise InputError(
+            f"[grid] resolution = {resolution:g} gives pixels of {resolution * unit_m:.3g} m. "
+            f"Choose from {LEAST_PIXEL_M} to {DEGREE_M:,} m, in the unit of {result.crs.name}."
         )
     return result
 

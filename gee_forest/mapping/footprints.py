@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from gee_forest.grid import Grid
+from gee_forest.grid import Grid, grouped
 
 # A larger polygon is represented by an even spread of about this many of its pixels.
 MAX_PIXELS_PER_PLOT = 1024
@@ -54,9 +54,8 @@ class Footprints:
 
     def spread(self, most: int, seed: int) -> NDArray[np.int64]:
         """Up to `most` entries of each plot: one at random from each of as many equal runs."""
-        random, order = np.random.default_rng(seed), np.argsort(self.plots, kind="stable")
-        chosen = [order[:0]]
-        for entries in np.split(order, np.flatnonzero(np.diff(self.plots[order])) + 1):
+        random, chosen = np.random.default_rng(seed), [self.plots[:0]]
+        for entries in grouped(self.plots):
             edges = np.unique(np.linspace(0, len(entries), most + 1).astype(int))
             chosen.append(entries[random.integers(edges[:-1], edges[1:])])
         return np.concatenate(chosen)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from geopandas import GeoSeries
 
-from gee_forest.earthengine.collected import CollectedEngine
 from gee_forest.earthengine.connection import Connection
 from gee_forest.errors import InputError
 from gee_forest.features.calibration import Calibration, Samples, When
@@ -33,6 +32,7 @@ from gee_forest.study.trees import plots_from_trees
 from gee_forest.study.years import map_shift
 
 if TYPE_CHECKING:
+    from gee_forest.earthengine.collected import CollectedEngine
     from gee_forest.earthengine.tasks import Tasks
 
 
@@ -118,7 +118,10 @@ class Inputs:
         return Connection(**options)
 
     @cached_property
-    def earth_engine(self) -> CollectedEngine:
+    def earth_engine(self) -> "CollectedEngine":
+        # Imported on use, as many studies are of files alone.
+        from gee_forest.earthengine.collected import CollectedEngine
+
         return CollectedEngine(self.grid, self.connection, self.cache, self.exports)
 
     @cached_property

@@ -15,7 +15,7 @@ from gee_forest.features.products import PRODUCTS
 from gee_forest.features.sensors import SENSORS
 from gee_forest.grid import WGS_84, Grid, unwrapped, utm_zone
 from gee_forest.local.files import scene_finder
-from gee_forest.local.polygons import in_crs
+from gee_forest.local.polygons import in_crs, in_sight
 from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.mapping import extent
@@ -110,9 +110,11 @@ class Layout:
     @cached_property
     def _whereabouts(self) -> GeoSeries:
         """Something that says where on Earth the study is."""
-        if self.region is not None:
-            return self.region
         grids = self._local_grids or [raster.grid for raster in self.rasters.values()]
+        if self.region is not None:
+            # No one map projection shows a region of half the world.
+            near = in_sight(self.region, extent.finest(grids)) if grids else self.region
+            return self.region if near.empty else near
         if grids:
             finest = extent.finest(grids)
             return GeoSeries([self._covered(finest, None)], crs=finest.crs)

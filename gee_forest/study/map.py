@@ -10,7 +10,7 @@ import shapely
 from numpy.typing import NDArray
 
 from gee_forest.frozen.model import FrozenModel, load_model
-from gee_forest.local.polygons import in_crs
+from gee_forest.local.polygons import in_crs, in_sight
 from gee_forest.mapping.maps import ClassStyle, write_map
 from gee_forest.mapping.stack import Stack
 from gee_forest.mapping.units import require_same_units
@@ -79,6 +79,6 @@ def class_style(inputs: Inputs, model: FrozenModel, folder: Path) -> ClassStyle 
 def _share_beyond_grid(inputs: Inputs) -> float:
     if inputs.region is None:
         return 0.0
-    parts = shapely.make_valid(in_crs(inputs.region, inputs.grid))
+    parts = shapely.make_valid(in_crs(in_sight(inputs.region, inputs.grid), inputs.grid))
     beyond = shapely.area(shapely.difference(parts, inputs.grid.outline)).sum()
     return round(float(beyond / shapely.area(parts).sum()), 3)

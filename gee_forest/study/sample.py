@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from gee_forest.errors import InputError, listing
 from gee_forest.features.feature import Feature
@@ -160,13 +161,9 @@ def _column_notes(
 
 def _agree(column: pd.Series, sampled: pd.Series) -> bool:
     both = column.notna() & sampled.notna()
-    if _holds_numbers(column) and _holds_numbers(sampled):
+    if is_numeric_dtype(column) and is_numeric_dtype(sampled):
         return np.allclose(column[both], sampled[both], atol=0.01 * np.nan_to_num(sampled.std()))
     return bool((column[both] == sampled[both]).all())
-
-
-def _holds_numbers(column: pd.Series) -> bool:
-    return pd.api.types.is_numeric_dtype(column)
 
 
 def _labelled(codes: pd.Series, feature: Feature) -> pd.Series:
@@ -188,12 +185,12 @@ def _describe(values: pd.Series, source: Feature | None, inputs: Inputs) -> dict
     if source:
         about |= {"source": source.source, "formula": inputs.calibration.spell(source.formula)}
         about |= {"block": source.block} if source.block else {}
-    if source and (source.categories is None) != _holds_numbers(values):
+    if source and (source.categories is None) != is_numeric_dtype(values):
         raise InputError(
             f"{values.name} holds categories in one of the plot file and its source, and numbers "
             "in the other. List it in [plots] categories, or make its source `categorical`."
         )
-    if not _holds_numbers(values):
+    if not is_numeric_dtype(values):
         about["categories"] = _codes(sorted(values.dropna().unique()), source)
     return about
 

@@ -13,6 +13,7 @@ from gee_forest.errors import InputError
 from gee_forest.features.expression import Constant, apply
 from gee_forest.features.sharpening import Cells
 from gee_forest.features.sources import Composite, Folder, RasterBand, SceneBand, Scenes
+from gee_forest.grid import Tile
 from gee_forest.local import composites
 from gee_forest.local.arithmetic import OPERATIONS, Program, evaluate
 from gee_forest.local.engine import LocalEngine
@@ -212,3 +213,14 @@ def test_real_landsat_products(data, tmp_path, day, usable, red, nir):
     assert [np.nanmedian(found[band]) for band in ("SR_B4", "SR_B5")] == pytest.approx(
         [red, nir], abs=5e-5
     )
+
+
+def test_scenes_of_mixed_types_give_the_same_bits_in_any_tile(tmp_path):
+    counts = np.random.default_rng(0).integers(1, 5000, (3, 30, 30))
+    for day, (dtype, width) in enumerate([("uint16", 30), ("uint16", 30), ("float32", 9)], 1):
+        stored = np.array([counts[day - 1], np.full((30, 30), 4)], dtype)[..., :width]
+        tags = {"names": ["B8", "SCL"], "scales": [1e-4, 1]}
+        write_raster(tmp_path / f"S2_2022060{day}.tif", stored, **tags)
+    inputs = inputs_of(tmp_path, imagery(".", "2022-06-01", "2022-06-04"))
+    stack, east = inputs.stack(inputs.features), Tile(0, 15, 30, 15)
+    np.testing.assert_array_equal(stack.read(east), stack.read(inputs.grid.whole)[..., 15:])

@@ -18,7 +18,7 @@ from gee_forest.plots.layers import read_polygons
 from tests.makers import NORTH, WEST, make_grid, write_layer, write_raster
 
 NOISE = np.random.default_rng(0).gamma(2, size=(6, 80, 80))
-RIM = np.add(*np.indices((80, 80))) < 30
+RIM = np.abs(np.indices((80, 80)) - 39.5).sum(axis=0) > 55
 HOLE = np.hypot(*(np.indices((80, 80)) - 40)) < 9
 
 
@@ -114,6 +114,7 @@ def test_a_virtual_raster_has_gaps_and_depends_on_all_its_files(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
+        {"tiled": True, "blockxsize": 64, "blockysize": 64},
         {"compress": "deflate"},
         {"driver": "COG"},
         {"driver": "ENVI"},
@@ -122,11 +123,12 @@ def test_a_virtual_raster_has_gaps_and_depends_on_all_its_files(tmp_path):
     ],
     ids=str,
 )
-def test_a_half_copied_file_is_refused(tmp_path, options):
-    path = write_raster(tmp_path / "a.img", np.float32(np.tile(NOISE[0], (3, 3))), **options)
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_half_copied_file_is_refused(tmp_path, options, count):
+    path = write_raster(tmp_path / "a.img", np.float32(np.tile(NOISE[:count], (3, 3))), **options)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 3 // 4])
     with pytest.raises(InputError, match=r"a\.img (is damaged|cannot be read)"):
-        gaps(path)
+        gaps(path, count)
 
 
 @pytest.mark.parametrize(

@@ -263,6 +263,8 @@ def test_sampling_reads_as_much_from_a_larger_raster(tmp_path, monkeypatch):
             '[[textures]]\nof = "b_cover"',
             "categories",
         ),
+        ("[grid]\nresolution = 1e9", "Choose from 0.001 to"),
+        ("[grid]\nresolution = 50000", "5,000 times as wide"),
         ("[output]\nyear = 2020", r"year needs \[\[imagery"),
         ('[grid]\ncrs = "EPSG:5703"\nresolution = 10', "no position on a map"),
     ],

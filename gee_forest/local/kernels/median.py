@@ -1,6 +1,5 @@
 """The median of each pixel over a stack of scenes."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -30,40 +29,23 @@ def median(stack: np.ndarray) -> np.ndarray:
     return out
 
 
-def mask_into(
-    out: np.ndarray, stored: np.ndarray, clear: np.ndarray, nodata: float | None, bias: int
-) -> None:
-    """Write `stored` + `bias` where it is `clear` and not `nodata`, and `MISSING` elsewhere.
+def mask_into(out: np.ndarray, stored: np.ndarray, clear: np.ndarray, bias: int) -> None:
+    """Write `stored` + `bias` where it is `clear` and not 0, and `MISSING` elsewhere.
 
-    `out` and `stored` are uint16; `out` may be flat. Sums are held within 0 to `MISSING` - 1.
+    `out` and `stored` are uint16, and `out` is contiguous. Sums are held below `MISSING`.
     """
-    if (out.dtype, stored.dtype, clear.dtype) != (np.uint16, np.uint16, np.bool_):
-        raise InputError(
-            f"The arrays are {out.dtype}, {stored.dtype} and {clear.dtype}. "
-            "Give uint16, uint16 and bool."
-        )
-    if clear.shape != stored.shape or out.shape not in (stored.shape, (stored.size,)):
-        raise InputError(f"The shapes {out.shape}, {stored.shape} and {clear.shape} must agree.")
-    has_nodata = nodata is not None and 0 <= nodata <= MISSING and nodata == int(nodata)
-    bias = operator.index(bias)
-    lowest, highest = max(-bias, 0), min(MISSING - 1 - bias, MISSING)
-    words = np.array([nodata if has_nodata else 0, lowest, highest, bias % 2**16], np.uint16)
-    flat = out.ravel()
-    _mask(flat, stored.ravel(), clear.ravel().view(np.uint8), has_nodata, words)
-    if not out.flags.c_contiguous:  # Then `flat` is a copy.
-        out[...] = flat.reshape(out.shape)
+    assert out.size == stored.size == clear.size and out.flags.c_contiguous and 0 <= bias < MISSING
+    words = np.array([MISSING - 1 - bias, bias], np.uint16)
+    _mask(out.ravel(), stored.ravel(), clear.ravel().view(np.uint8), words)
 
 
 @kernel
-def _mask(
-    out: np.ndarray, stored: np.ndarray, clear: np.ndarray, has_nodata: bool, words: np.ndarray
-) -> None:
-    nodata, lowest, highest, bias = words[0], words[1], words[2], words[3]
+def _mask(out: np.ndarray, stored: np.ndarray, clear: np.ndarray, words: np.ndarray) -> None:
+    highest, bias = words[0], words[1]
     for pixel in range(len(out)):
         value = stored[pixel]
-        hidden = (clear[pixel] == 0) | (has_nodata & (value == nodata))
-        shifted = np.uint16(min(max(value, lowest), highest) + bias)
-        out[pixel] = np.uint16(MISSING) if hidden else shifted
+        hidden = (clear[pixel] == 0) | (value == 0)
+        out[pixel] = np.uint16(MISSING) if hidden else np.uint16(min(value, highest) + bias)
 
 
 @kernel

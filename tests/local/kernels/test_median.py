@@ -41,25 +41,13 @@ def test_empty_and_unsuitable_stacks():
         median(np.zeros((3, 3), np.int16))
 
 
-@given(
-    SEEDS,
-    st.sampled_from([None, 0, 0.0, 1000, 65535, -9999, 0.5, np.nan]),
-    st.sampled_from([0, 1, -1, 1000, -1000, 40000]),
-)
-def test_masking(seed, nodata, bias):
+@given(SEEDS, st.sampled_from([0, 1, 1000, 40000]))
+def test_masking(seed, bias):
     rng = np.random.default_rng(seed)
     stored = rng.choice(np.array([0, 1, 999, 1000, 30000, 65534, 65535], np.uint16), (7, 45))
-    clear = rng.random(stored.shape) < 0.7
-    shifted = np.clip(stored.astype(int) + bias, 0, MISSING - 1)
-    expected = np.where(clear & (stored.astype(int) != nodata), shifted, MISSING)
-    for out in (np.zeros(stored.size, np.uint16), np.zeros((9, 50), np.uint16)[1:8, 2:47]):
-        mask_into(out, stored, clear, nodata, bias)
-        np.testing.assert_array_equal(out.reshape(stored.shape), expected)
-
-
-def test_masking_refuses_other_shapes_and_types():
-    stored, clear = np.zeros((2, 3), np.uint16), np.ones((2, 3), bool)
-    with pytest.raises(InputError, match="must agree"):
-        mask_into(np.zeros(7, np.uint16), stored, clear, 0, 0)
-    with pytest.raises(InputError, match="float64"):
-        mask_into(stored, stored * 1.0, clear, 0, 0)
+    clear, out = rng.random(stored.shape) < 0.7, np.zeros_like(stored)
+    shifted = np.minimum(stored.astype(int) + bias, MISSING - 1)
+    mask_into(out, stored, clear, bias)
+    np.testing.assert_array_equal(out, np.where(clear & (stored != 0), shifted, MISSING))
+    with pytest.raises(AssertionError):
+        mask_into(out[1:], stored, clear, bias)
