@@ -2,15 +2,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
-from sklearn.ensemble import RandomForestRegressor
+from shapely import box
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import gee_forest as gf
-from tests.makers import read_raster, write_raster
+from gee_forest.frozen.affine import Affine
+from gee_forest.frozen.columns import Indicators
+from gee_forest.frozen.combinators import Chain
+from gee_forest.frozen.model import FrozenModel
+from tests.makers import NORTH, WEST, read_raster, write_layer, write_raster
 
 
 @pytest.fixture
 def model(small):
-    gf.Study.load(small.path).run()
+    gf.Study.load(small.path).map()
     return small.results / "model.gfm"
 
 
@@ -75,3 +80,35 @@ def test_only_its_own_output_is_replaced(small, model):
         gf.predict(model, bands, small.results / "map.tif")
     with pytest.raises(gf.InputError, match="already exists"):
         gf.predict(model, small.results / "samples.csv", small.folder / "plots.csv")
+
+
+def test_a_class_map_is_finished_as_the_study_s(small, caplog):
+    small.plots["volume"] = np.where(small.bands[0, small.rows, small.cols] > 20, "tall", "low")
+    write_layer(small.folder / "out.gpkg", [box(WEST, NORTH - 10, WEST + 10, NORTH)])
+    region = '[region]\nexclude = "out.gpkg"\nexclude_class = "town"\n'
+    for area, colour in (0.02, "blue"), (0.05, "red"):
+        output = f'[output]\nmin_area_ha = {area}\ncolours = {{ low = "{colour}", town = "black" }}'
+        gf.Study.load(small.write(region + output)).map()
+    made, own = small.folder / "out.tif", small.results / "map.tif"
+    assert gf.predict(small.results / "model.gfm", small.folder / "bands.tif", made).sieved > 100
+    assert "'town'" in caplog.text and made.with_suffix(".tif.aux.xml").exists()
+    np.testing.assert_array_equal(read_raster(made)[5:], read_raster(own)[5:])
+    with rasterio.open(made) as ours, rasterio.open(own) as theirs:
+        assert ours.colormap(1) == theirs.colormap(1) and ours.colormap(1)[1] == (255, 0, 0, 255)
+
+
+def test_codes_are_not_averaged_and_new_ones_are_named(tmp_path, caplog):
+    form = Chain((Indicators([0], [3.0], [0]), Affine([[100.0]], [0.0])))
+    known = {"soil": {"clay": 1, "sand": 3}}
+    model = FrozenModel(form, ("soil",), categories=known, recipe={"pixel_size_m": 20})
+    codes = np.tile(np.float32([[3, 3], [3, 1]]), (4, 4))
+    codes[:2, :2] = 9
+    gf.predict(model, write_raster(tmp_path / "soil.tif", codes), tmp_path / "out.tif")
+    assert (read_raster(tmp_path / "out.tif")[1:4, :4] == 100).all()
+    assert "soil has the values 9," in caplog.text
+
+
+def test_class_values_that_a_map_would_round_are_refused(tmp_path):
+    model = gf.freeze(RandomForestClassifier(2).fit(pd.DataFrame({"a": [0, 1]}), [1, 20_210_101]))
+    with pytest.raises(gf.InputError, match="unlike 20210101"):
+        gf.predict(model, write_raster(tmp_path / "a.tif", np.ones((4, 4))), tmp_path / "out.tif")
