@@ -20,7 +20,7 @@ from gee_forest.study.inputs import Inputs
 from gee_forest.study.map_area import area_points
 from gee_forest.study.results import Outcome
 from gee_forest.study.sample import feature_table, read_pixels, read_samples
-from gee_forest.study.steps import MODEL, PREDICTIONS, VALIDATION
+from gee_forest.study.steps import MAP_STYLE, MODEL, PREDICTIONS, VALIDATION
 from gee_forest.validation.methods import matches_distances
 from gee_forest.validation.training import Training, train
 
@@ -52,6 +52,8 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
         training={
             "title": inputs.title,
             "plots": len(samples),
+            "style": settings.output.model_dump(include=MAP_STYLE)
+            | {"excluded": settings.region.exclude_class},
             "magnitudes": {name: magnitudes(features[name].to_numpy()) for name in kept},
         },
     ).save(folder / MODEL)

@@ -129,7 +129,7 @@ def step_keys(inputs: Inputs, files: dict[str, str]) -> dict[str, str]:
     claimed = {name for step in STEPS.values() for name in step.sections or ()}
     key, keys = __version__, {}
     for step, (sections, _) in STEPS.items():
-        sections = sections or set(Settings.model_fields) - claimed
+        sections = sections or dict.fromkeys(set(Settings.model_fields) - claimed, True)
         if step != "map" or settings.makes_map:
             # As text, since the order of a table's entries can matter.
             own = settings.model_dump_json(include=sections, exclude=WITHOUT_EFFECT)

@@ -4,7 +4,7 @@ A step's work is the function `run` in the module of its name.
 """
 
 from importlib.metadata import version
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gee_forest import __version__
 
@@ -26,17 +26,22 @@ LIBRARIES = ("numpy", "scikit-learn", "numba", "rasterio", "pyproj", "spyndex", 
 
 class Step(NamedTuple):
     # The parts of study.toml that it depends on, besides the step before it.
-    # None stands for all that no other step claims.
-    sections: set[str] | None
+    # Each is True for a whole section, or some keys. None stands for all that no other step claims.
+    sections: dict[str, Any] | None
     files: tuple[str, ...]
 
 
+# The model file carries these for `predict`.
+MAP_STYLE = {"colours", "min_area_ha"}
 STEPS = {
     "sample": Step(None, (SAMPLES, POLYGON_PIXELS)),
-    "fit": Step({"classes", "model", "validation", "title"}, (MODEL, VALIDATION, PREDICTIONS)),
-    "map": Step({"output"}, (MAP, UNCERTAINTY, CLASSES, PIXELS)),
-    "estimate": Step({"units", "estimate"}, (ESTIMATES, ESTIMATES_LAYER)),
-    "report": Step({"note"}, (REPORT,)),
+    "fit": Step(
+        {"classes": True, "model": True, "validation": True, "title": True, "output": MAP_STYLE},
+        (MODEL, VALIDATION, PREDICTIONS),
+    ),
+    "map": Step({"output": True}, (MAP, UNCERTAINTY, CLASSES, PIXELS)),
+    "estimate": Step({"units": True, "estimate": True}, (ESTIMATES, ESTIMATES_LAYER)),
+    "report": Step({"note": True}, (REPORT,)),
 }
 
 

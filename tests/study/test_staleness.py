@@ -17,7 +17,7 @@ from gee_forest.study.steps import STEPS
 from tests.makers import UTM, make_grid, write_layer
 
 IDLE = {"earthengine.project", "earthengine.key_file", "earthengine.workers", "output.folder"}
-# Sampling loads the columns of `by` with the plots. Fitting only refuses keys that are for classes.
+# Sampling loads the columns of `by` with the plots. Fitting has its keys of [output].
 READ_EARLY = {"sample": {"validation"}, "fit": {"output"}}
 NOT_OF_RUNS = {"export", "update"}
 
@@ -64,6 +64,14 @@ def test_every_setting_changes_a_key(small, monkeypatch):
         and last_key(name, kind, key, Path("a")) == last_key(name, kind, key, Path("b"))
     }
     assert idle == IDLE
+
+
+def test_the_style_that_a_model_file_carries_is_in_the_key_of_the_fit(small):
+    def key(output):
+        return step_keys(gf.Study.load(small.write(f"[output]\n{output}")).open()[1], {})["fit"]
+
+    assert key("") == key("tile_size = 64") != key("min_area_ha = 1")
+    assert key("") != key('colours = { oak = "red" }')
 
 
 def test_the_order_of_a_table_counts(small):

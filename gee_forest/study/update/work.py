@@ -21,7 +21,7 @@ from gee_forest.study.map import make_map
 from gee_forest.study.results import Facts, Outcome, Steps
 from gee_forest.study.settings.units import why_no_estimates
 from gee_forest.study.staleness import input_hashes
-from gee_forest.study.steps import PIXELS, STEPS
+from gee_forest.study.steps import MAP_STYLE, PIXELS, STEPS
 from gee_forest.study.update.change import changes
 from gee_forest.study.update.drift import drift
 from gee_forest.study.update.estimate import SHIFT, period_estimates
@@ -30,8 +30,6 @@ from gee_forest.study.update.periods import Period
 from gee_forest.study.update.series import CHANGES, CHANGES_LAYER, DRIFT, Series
 
 MAPPED, NO_IMAGERY, CLOUDED = "mapped", "no imagery", "clouded"
-# The keys of [output] that change a map.
-MAP_STYLE = {"min_area_ha", "colours"}
 FILES = (*STEPS["map"].files, DRIFT, *STEPS["estimate"].files, CHANGES, CHANGES_LAYER)
 NO_UNITS = "No pixel of the units is mapped, so there is no estimate or change."
 SCENES_GONE = "Its scenes are gone, so its map stays as it was. To drop it, delete its folder."
