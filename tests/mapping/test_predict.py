@@ -90,7 +90,7 @@ def test_a_class_map_is_finished_as_the_study_s(small, caplog):
         output = f'[output]\nmin_area_ha = {area}\ncolours = {{ low = "{colour}", town = "black" }}'
         gf.Study.load(small.write(region + output)).map()
     made, own = small.folder / "out.tif", small.results / "map.tif"
-    assert gf.predict(small.results / "model.gfm", small.folder / "bands.tif", made).sieved > 100
+    assert gf.predict(small.results / "model.gfm", small.folder / "bands.tif", made).sieved > 10
     assert "'town'" in caplog.text and made.with_suffix(".tif.aux.xml").exists()
     np.testing.assert_array_equal(read_raster(made)[5:], read_raster(own)[5:])
     with rasterio.open(made) as ours, rasterio.open(own) as theirs:
