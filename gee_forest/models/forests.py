@@ -90,10 +90,10 @@ class ForestRegressor(RegressorMixin, BaseEstimator):
         """Set `estimators_`. Returns how often each tree drew each plot."""
         require_whole("n_estimators", self.n_estimators)
         require_share("max_samples", self.max_samples)
-        table, y = validate_data(self, X, y, dtype=np.float32, y_numeric=True, ensure_min_samples=2)
+        table, target = validate_data(self, X, checked_target(y), dtype=np.float32)
         settings = {key: one for key, one in self.get_params().items() if key not in _OF_THE_FOREST}
-        unit, plots, random = _unit(y), len(y), np.random.RandomState(0)
-        target, draws = y / unit, max(1, int(self.max_samples * plots))
+        unit, plots, random = _unit(target), len(target), np.random.RandomState(0)
+        target, draws = target / unit, max(1, int(self.max_samples * plots))
         seeds = check_random_state(self.random_state).randint(2**31 - 1, size=self.n_estimators)
         self.estimators_: list[DecisionTreeRegressor] = []
         bags: list[np.ndarray | None] = []
