@@ -120,7 +120,8 @@ def write_demo(folder: Path) -> None:
     with adding_files(folder) as new:
         write_raster(new / "synthetic_reflectance.tif", stored, "uint16", nodata=0)
         write_raster(new / "synthetic_forest_mask.tif", {"forest": forest.is_forest}, "uint8")
-        write_raster(new / "synthetic_canopy_height.tif", {"height": forest.canopy_height_m})
+        height = {"height": forest.canopy_height_m}
+        write_raster(new / "synthetic_canopy_height.tif", height, nodata=np.nan)
         write_raster(new / "synthetic_elevation.tif", {"elevation": forest.elevation_m}, step=3)
         write_raster(new / TRUTH, {"volume": forest.volume_m3_ha})
         write_layer(new / "synthetic_region.geojson", {"synthetic": forest.outline})
