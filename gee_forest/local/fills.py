@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 # What other programs write for "no data", whatever the file's own tag says.
 USUAL_FILLS = (-9999, -32768, 65535, -32767, -99999, -(2**31), 2**31 - 1, 2**32 - 1)
+# Fills that may as well be measurements.
+BLACK_AND_WHITE = (0, 255)
 # Infinities and the extremes of float32, another usual fill, lie beyond any measurement.
 LARGEST_VALUE = 1e30
 # With fewer different values than this, a band may hold codes, of which 0 is as good as any.
@@ -46,6 +48,8 @@ def is_fill(value: float, bands: list[NDArray[np.float32]], *, in_image: bool) -
     """Whether `value`, in every band at once, is unlike the `bands`' other pixels."""
     if in_image and value == 0:
         return all(np.mean(band == 0) < SELDOM for band in bands)
+    if value < 0 <= min(band.min() for band in bands):
+        return True
     ranges = (np.percentile(band, [0, 1, 99, 100]) for band in bands)
     return all(
         max(least - value, value - most) > APART * (high - low) for least, low, high, most in ranges

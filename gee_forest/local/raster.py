@@ -193,12 +193,14 @@ class Raster:
         if is_fill := bool(bands) and fills.is_fill(value, bands, in_image=self._is_image):
             logger.warning(
                 f"{self.path.name} has no nodata value, but {value:g} is unlike its other values "
-                "and is read as missing. If it is a measurement, set `nodata = -9999` for it."
+                "and is read as missing. If it is a measurement, give the file another nodata "
+                "value, in a GIS or as `nodata = -9999` in [[rasters]]."
             )
-        elif bands and self._corner_values.count(value) > 1:
+        elif bands and value in fills.BLACK_AND_WHITE and self._corner_values.count(value) > 1:
             logger.warning(
                 f"{self.path.name} has no nodata value, and the {value:g} in its corners is read "
-                f"as a measurement. If it only fills the rim, set `nodata = {value:g}`."
+                f"as a measurement. If it only fills the rim, make it the file's nodata value, in "
+                f"a GIS or as `nodata = {value:g}` in [[rasters]]."
             )
         return is_fill
 

@@ -34,7 +34,7 @@ def gaps(path, band=1, nodata=None):
         (np.float32(NOISE[0] / 20), "B04", 0, HOLE),
         (np.uint8(20 + 9 * NOISE[:3]), "photo", 255, RIM),
         (np.float32(800 + 90 * NOISE[0]), "dem", 0, RIM),
-        (np.float32(5 * NOISE[0]), "chm", -99, RIM),
+        (np.float32(5 * NOISE[0]), "chm", -1, RIM),
         (np.int32(500 * NOISE[0]), "chm", -(2**31), HOLE),
     ],
 )
@@ -64,7 +64,7 @@ def test_either_reading_of_a_corner_is_noted_and_can_be_overruled(tmp_path, capl
     assert not gaps(dem, nodata=-9999).any() and (gaps(chm, nodata=0) == RIM).all()
     assert not caplog.text
     assert gaps(dem).any() and "0 is unlike its other values" in caplog.text
-    assert not gaps(chm).any() and "set `nodata = 0`" in caplog.text
+    assert not gaps(chm).any() and "`nodata = 0`" in caplog.text
 
 
 @pytest.mark.parametrize(("count", "dtype", "tag"), [(3, "uint8", None), (5, "float32", -1)])
