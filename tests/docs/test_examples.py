@@ -22,7 +22,7 @@ LEAVES_THIS_MACHINE = re.compile(
     r"|--scheduler|gf\.cluster|predict.*gs://"
 )
 # These are slow, need what only a user has, or are tested whole elsewhere.
-ONLY_PARSED = re.compile(r"gee-forest demo|BayesRegressor\(|exports/features-|drive://")
+ONLY_PARSED = re.compile(r"gee-forest demo|exports/features-|drive://")
 USES_IMAGERY = re.compile(r"(gee-forest |\.)(export|tasks|update|schedule)\b|_image\(")
 SMALLEST = {"plots": {"path": "plots.csv", "target": "volume"}, "rasters": {"path": "bands.tif"}}
 
