@@ -52,7 +52,8 @@ def options(version: bool = typer.Option(False, "--version", help="Show the vers
 
 
 def _spare_the_memory_managers() -> None:
-    # Searching the libraries' objects for garbage would add half a second to every exit.
+    # Searching the libraries' objects for garbage would add half a second to loading and to exit.
+    gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     # Once glibc has freed a block this large, it reuses smaller ones instead of mapping new pages.
     bytes(31 << 20)
