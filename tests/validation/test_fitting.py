@@ -1,7 +1,8 @@
 import os
 import time
 from functools import partial
-from threading import Barrier
+from multiprocessing import active_children
+from threading import Barrier, Event, current_thread, main_thread
 
 import pytest
 
@@ -45,6 +46,27 @@ def test_slow_work_is_shared_between_processes(impatient, tmp_path):
     assert any(pid != os.getpid() for _, pid in fitting.run_each(slow))
 
 
-def test_an_error_in_another_process_is_raised_here(impatient, tmp_path):
+def test_an_error_in_another_process_is_raised_here_and_ends_it(impatient, tmp_path):
+    before = set(active_children())
     with pytest.raises(ValueError, match="from the other process"):
         list(fitting.run_each([partial(fail_elsewhere, tmp_path, os.getpid())] * 400))
+    assert set(active_children()) <= before
+
+
+@pytest.mark.parametrize(("error", "seconds"), [(ValueError, 0.1), (KeyboardInterrupt, 60)])
+def test_no_job_outlives_an_error_or_ctrl_c(two_cores, error, seconds):
+    begun, naps, threads = Event(), [], []
+
+    def job():
+        if current_thread() is main_thread():
+            begun.wait(60)
+            raise error
+        threads.append(current_thread())
+        begun.set()
+        while len(naps) < seconds * 100:
+            naps.append(time.sleep(0.01))
+
+    with pytest.raises(error):
+        list(fitting.run_each([job] * 9))
+    assert not any(thread.is_alive() for thread in threads)
+    assert len(naps) < 6000
