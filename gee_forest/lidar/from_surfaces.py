@@ -39,7 +39,7 @@ class Elevation:
         self._unit_m = unit_m or map_unit_m(raster.grid.crs)
 
     def on(self, grid: Grid) -> AlignedRaster:
-        return AlignedRaster(self.raster, grid, "smooth", None)
+        return AlignedRaster(self.raster, grid, "smooth", self.raster.untagged_fill())
 
     def read(self, aligned: AlignedRaster, tile: Tile) -> NDArray[np.float64]:
         stored = aligned.read([1], tile)[0].astype(np.float64)

@@ -1,31 +1,110 @@
-"""Telling the filling around and between a raster's data from the data, where no tag does."""
+"""Finding the filling around and between a raster's data, where no tag marks it."""
 
+import logging
 import re
 from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gee_forest.errors import InputError
+from gee_forest.grid import Tile
+
+if TYPE_CHECKING:
+    from gee_forest.local.raster import Raster
+
+logger = logging.getLogger(__name__)
+
 # What other programs write for "no data", whatever the file's own tag says.
 USUAL_FILLS = (-9999, -32768, 65535, -32767, -99999, -(2**31), 2**31 - 1, 2**32 - 1)
-# Fills that may as well be measurements.
-BLACK_AND_WHITE = (0, 255)
+# As a raster's `nodata`, this blanks nothing more, and so says that all else is data.
+NO_OTHER_FILL = USUAL_FILLS[0]
+# Fills that may as well be measurements, as may any negative one.
+POSSIBLE_FILLS = (0, 255, 999, 9999, 32767, 99999)
 # Infinities and the extremes of float32, another usual fill, lie beyond any measurement.
 LARGEST_VALUE = 1e30
+# What a raster holds is judged from so many squares down and across, of this side.
+GLIMPSES, GLIMPSE = 5, 64
+# So many pixels a side of one value in a corner may be filling.
+CORNER = 4
 # With fewer different values than this, a band may hold codes, of which 0 is as good as any.
 MEASURED = 32
-# A fill lies this far from a band's values, as a share of their spread. Bare land does not:
-# heights and cover fall off towards it, or stop at a low threshold.
+# A fill lies this far from a band's values, as a share of their spread.
 APART = 0.4
-# No surface is black in so many bands, and an image is seldom black in one.
+# So many bands of whole numbers may be an image, which is seldom black in one band alone.
 IMAGE_BANDS, SELDOM = 3, 0.05
 SPECTRAL_NAME = re.compile(
     r"(.*SR_|T\d\d\w+_)?B\d\d?A?(_\d+m)?|(?i:blue|green|red|rededge\d|nir2?|swir[12])"
 )
 
+Values = NDArray[np.float32]
+
+
+class Filling:
+    """The values that look like filling in a raster. The verdict is the file's, not a tile's."""
+
+    def __init__(self, raster: "Raster", *, is_virtual: bool) -> None:
+        self._raster, self._name, self._bands = raster, raster.path.name, [*raster.band_names]
+        self._is_spectral = all(map(SPECTRAL_NAME.fullmatch, raster.band_names.values()))
+        is_stack = len(self._bands) >= IMAGE_BANDS
+        self._may_be_image = self._is_spectral or (is_stack and "int" in raster.dtypes[0])
+        # Mosaics have 0 between their pieces, which no corner need show.
+        self._may_have_gaps = self._is_spectral or is_stack or is_virtual
+        self._stands_out = cache(self._judge)
+
+    @cached_property
+    def taken(self) -> float | None:
+        """The value that stands out, for a caller who takes that as proof."""
+        fill = next(filter(self._stands_out, self._suspects), None)
+        if fill in self._corners:
+            logger.warning(f"{self._name} has no nodata value. Its {fill:g} is read as missing.")
+        return fill
+
+    def settle(self, values: Values, tile: Tile) -> None:
+        """Blank an image's black pixels. Anything else could be a clear-cut: the user must say."""
+        for value in self._suspects:
+            if (values[0] == value).any() and self._stands_out(value):
+                is_filled = (self._raster.stored(self._bands, tile) == value).all(axis=0)
+                if is_filled.any() and not (self._is_spectral and value == 0):
+                    raise InputError(
+                        f"{self._name} has no nodata value, and its pixels of {value:g} are "
+                        f"unlike the others. In [[rasters]], set `nodata = {value:g}` if they are "
+                        'missing, or `nodata = "none"` if they are measured, as on a clear-cut. '
+                        "Outside a study, give the file a nodata value, in a GIS or with gdal_edit."
+                    )
+                values[:, is_filled] = np.nan
+
+    @cached_property
+    def _corners(self) -> list[float]:
+        """The value of each corner that has only one. Clipping and reprojecting leave such."""
+        corners = _squares(self._raster, self._bands, 2, CORNER)
+        return [float(one[0, 0]) for one in corners if (one == one[0, 0]).all()]
+
+    @cached_property
+    def _suspects(self) -> list[float]:
+        found = {one for one in self._corners if one in POSSIBLE_FILLS or -LARGEST_VALUE < one < 0}
+        return sorted((found | {0} if self._may_have_gaps else found) - {*USUAL_FILLS})
+
+    def _judge(self, value: float) -> bool:
+        if not (bands := _measurements(_glimpse(self._raster, self._bands), value)):
+            return False
+        if self._may_be_image and value == 0:
+            return all(np.mean(band == 0) < SELDOM for band in bands)
+        if all(_is_apart(value, band) for band in bands):
+            return True
+        if self._corners.count(value) > 1:
+            logger.warning(
+                f"{self._name} has no nodata value, and the {value:g} in its corners is read "
+                f"as a measurement. If it only fills the rim, make it the file's nodata value, in "
+                f"a GIS or as `nodata = {value:g}` in [[rasters]]."
+            )
+        return False
+
 
 def blank_fills(
-    values: NDArray[np.float32], tags: Sequence[float | None], fills: Sequence[float | None]
+    values: Values, tags: Sequence[float | None], fills: Sequence[float | None]
 ) -> None:
     """Put NaN for each band's own tag, and for the `fills` of all."""
     with np.errstate(over="ignore"):
@@ -38,32 +117,32 @@ def blank_fills(
         values[band][values[band] == wanted[band, which]] = np.nan
 
 
-def is_image(names: list[str], dtype: str) -> bool:
-    """Whether bands are named as a sensor's or, as its counts are, several and whole numbers."""
-    is_named = all(map(SPECTRAL_NAME.fullmatch, names))
-    return is_named or (len(names) >= IMAGE_BANDS and "int" in dtype)
+def is_transparency(raster: "Raster", band: int) -> bool:
+    """Whether a band labelled alpha is one. GDAL gives any fourth band of bytes that label."""
+    values = _glimpse(raster, [band])
+    shown = values[values > 0]
+    return not shown.size or bool(np.mean(shown == shown.max()) > 0.5)
 
 
-def is_fill(value: float, bands: list[NDArray[np.float32]], *, in_image: bool) -> bool:
-    """Whether `value`, in every band at once, is unlike the `bands`' other pixels."""
-    if in_image and value == 0:
-        return all(np.mean(band == 0) < SELDOM for band in bands)
-    if value < 0 <= min(band.min() for band in bands):
-        return True
-    ranges = (np.percentile(band, [0, 1, 99, 100]) for band in bands)
-    return all(
-        max(least - value, value - most) > APART * (high - low) for least, low, high, most in ranges
-    )
+def _squares(raster: "Raster", bands: Sequence[int], count: int, side: int) -> list[Values]:
+    """Squares of stored values (band, pixel), evenly spread from corner to corner."""
+    shape = np.minimum(side, raster.grid.whole.shape)
+    starts = np.linspace(0, np.subtract(raster.grid.whole.shape, shape), count, dtype=int)
+    tiles = {Tile(row, col, *shape) for row in starts[:, 0] for col in starts[:, 1]}
+    return [raster.stored(bands, tile).reshape(len(bands), -1) for tile in sorted(tiles)]
 
 
-def measurements(pixels: NDArray[np.float32], suspect: float) -> list[NDArray[np.float32]]:
+def _glimpse(raster: "Raster", bands: Sequence[int]) -> Values:
+    return np.hstack(_squares(raster, bands, GLIMPSES, GLIMPSE))
+
+
+def _measurements(pixels: Values, suspect: float) -> list[Values]:
     """Of `pixels` (band, pixel), the bands that are no codes, without what may be filling."""
     others = pixels[:, (pixels != suspect).any(axis=0)]
     bands = (band[np.isfinite(band) & ~np.isin(band, USUAL_FILLS)] for band in others)
     return [band for band in bands if len(np.unique(band)) >= MEASURED]
 
 
-def is_transparency(values: NDArray[np.float32]) -> bool:
-    """Whether a band labelled alpha is one. GDAL gives any fourth band of bytes that label."""
-    shown = values[values > 0]
-    return not shown.size or bool(np.mean(shown == shown.max()) > 0.5)
+def _is_apart(value: float, band: Values) -> bool:
+    least, low, high, most = np.percentile(band, [0, 1, 99, 100])
+    return bool(value < 0 <= least or max(least - value, value - most) > APART * (high - low))

@@ -1,11 +1,10 @@
 """A raster file: what it holds, and its pixels with NaN for every kind of nodata."""
 
-import logging
 import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +19,6 @@ from gee_forest.errors import InputError, listing
 from gee_forest.grid import METRES, Grid, Tile, height_unit_m
 from gee_forest.local import fills
 
-logger = logging.getLogger(__name__)
-
-# What a raster holds is judged from so many squares down and across, of this side.
-GLIMPSES, GLIMPSE = 5, 64
-# So many pixels a side of one value in a corner may be filling.
-CORNER = 4
 BAND_UNITS = (
     METRES
     | dict.fromkeys(["metre", "meter", "metres", "meters"], METRES["m"])
@@ -55,13 +48,18 @@ class Raster:
         self._alphas = [
             band
             for band, meaning in enumerate(dataset.colorinterp, start=1)
-            if meaning == ColorInterp.alpha and fills.is_transparency(self._glimpse([band]))
+            if meaning == ColorInterp.alpha and fills.is_transparency(self, band)
         ]
         self._bands = [band for band in dataset.indexes if band not in self._alphas]
         is_plain = not (self._has_mask or self._alphas) and set(self._nodata) <= {None, 0}
         self.holds_counts = is_plain and set(self.dtypes) == {"uint16"}
-        self._is_tagged = not is_plain or 0 in self._nodata or self.has_classes
-        self._is_fill = cache(self._judge)
+        is_tagged = not is_plain or 0 in self._nodata or self.has_classes
+        is_virtual = dataset.driver == "VRT"
+        self._filling = None if is_tagged else fills.Filling(self, is_virtual=is_virtual)
+
+    def untagged_fill(self) -> float | None:
+        """For elevations, which have no jump to a round number unless it is filling."""
+        return self._filling.taken if self._filling else None
 
     @property
     def band_names(self) -> dict[int, str]:
@@ -140,69 +138,25 @@ class Raster:
     def _read_inside(
         self, bands: Sequence[int], tile: Tile, nodata: float | None, is_flag: bool
     ) -> NDArray[np.float32]:
-        values = self._stored(bands, tile)
+        values = self.stored(bands, tile)
         if self._has_mask:
             with self._reading(tile) as window:
                 values[:, self._dataset.read_masks(bands[0], window=window) == 0] = np.nan
         for alpha in self._alphas:
-            values[:, ~(self._stored([alpha], tile)[0] > 0)] = np.nan
-        for value in [] if self._is_tagged or is_flag or nodata is not None else self._suspects:
-            if (values[0] == value).any() and self._is_fill(value):
-                values[:, (self._stored(self._bands, tile) == value).all(axis=0)] = np.nan
+            values[:, ~(self.stored([alpha], tile)[0] > 0)] = np.nan
+        if self._filling and nodata is None and not is_flag:
+            self._filling.settle(values, tile)
         tags = [np.nan if is_flag else self._nodata[band - 1] for band in bands]
         fills.blank_fills(values, tags, [nodata, *([] if is_flag else fills.USUAL_FILLS)])
         return values
 
-    def _stored(self, bands: Sequence[int], tile: Tile) -> NDArray[np.float32]:
+    def stored(self, bands: Sequence[int], tile: Tile) -> NDArray[np.float32]:
+        """Values inside the file as they stand, fills and all."""
         # One call is much faster, but rasterio allows it for one data type only.
         groups = [bands] if len(set(self.dtypes)) == 1 else [[band] for band in bands]
         with self._reading(tile) as window:
             parts = [self._dataset.read([*g], window=window, out_dtype="float32") for g in groups]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
-
-    def _squares(self, bands: Sequence[int], count: int, side: int) -> list[NDArray[np.float32]]:
-        """Squares of stored values (band, pixel), evenly spread from corner to corner."""
-        shape = np.minimum(side, self.grid.whole.shape)
-        starts = np.linspace(0, np.subtract(self.grid.whole.shape, shape), count, dtype=int)
-        tiles = {Tile(row, col, *shape) for row in starts[:, 0] for col in starts[:, 1]}
-        return [self._stored(bands, tile).reshape(len(bands), -1) for tile in sorted(tiles)]
-
-    def _glimpse(self, bands: Sequence[int]) -> NDArray[np.float32]:
-        return np.hstack(self._squares(bands, GLIMPSES, GLIMPSE))
-
-    @cached_property
-    def _corner_values(self) -> list[float]:
-        """The value of each corner that has only one. Clipping and reprojecting leave such."""
-        corners = self._squares(self._bands, 2, CORNER)
-        return [float(one[0, 0]) for one in corners if (one == one[0, 0]).all()]
-
-    @cached_property
-    def _suspects(self) -> set[float]:
-        # A virtual raster has 0 between its tiles.
-        has_gaps = len(self._bands) >= fills.IMAGE_BANDS or self._dataset.driver == "VRT"
-        zero = [0.0] if self._is_image or has_gaps else []
-        found = {*self._corner_values, *zero} - set(fills.USUAL_FILLS)
-        return {value for value in found if abs(value) < fills.LARGEST_VALUE}
-
-    @property
-    def _is_image(self) -> bool:
-        return fills.is_image([*self.band_names.values()], self.dtypes[0])
-
-    def _judge(self, value: float) -> bool:
-        bands = fills.measurements(self._glimpse(self._bands), value)
-        if is_fill := bool(bands) and fills.is_fill(value, bands, in_image=self._is_image):
-            logger.warning(
-                f"{self.path.name} has no nodata value, but {value:g} is unlike its other values "
-                "and is read as missing. If it is a measurement, give the file another nodata "
-                "value, in a GIS or as `nodata = -9999` in [[rasters]]."
-            )
-        elif bands and value in fills.BLACK_AND_WHITE and self._corner_values.count(value) > 1:
-            logger.warning(
-                f"{self.path.name} has no nodata value, and the {value:g} in its corners is read "
-                f"as a measurement. If it only fills the rim, make it the file's nodata value, in "
-                f"a GIS or as `nodata = {value:g}` in [[rasters]]."
-            )
-        return is_fill
 
 
 # The files of a scene folder share a few CRSs, and parsing one takes a while.

@@ -12,6 +12,7 @@ import shapely
 from gee_forest.cog import class_names
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.sources import RasterBand
+from gee_forest.local.fills import NO_OTHER_FILL
 from gee_forest.local.polygons import PolygonLand, in_crs
 from gee_forest.mapping.land import Land, OtherLand, PixelLand
 from gee_forest.mapping.legend import Legend
@@ -103,7 +104,7 @@ def _pixels(mask: Mask, inputs: Inputs) -> Land:
             f"{mask.path.name} is a map of the classes {listing(classes, 20)}. List those meant in "
             f'[region], as in `{mask.key}_values = ["{next(iter(classes))}"]`.'
         )
-    band = RasterBand(path, 1, "nearest")
+    band = RasterBand(path, 1, "nearest", NO_OTHER_FILL)
     return PixelLand(band, inputs.local, _codes(mask, classes), remedy=remedy)
 
 

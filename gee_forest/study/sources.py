@@ -19,6 +19,7 @@ from gee_forest.features.spectral import Spectrum
 from gee_forest.features.terrain import Terrain
 from gee_forest.grid import METRES, map_unit_m
 from gee_forest.local.bands import band_features
+from gee_forest.local.fills import NO_OTHER_FILL
 from gee_forest.plots.attributes import PolygonLayer, holds_labels, read_categories
 from gee_forest.study.imagery import imagery_source, spectral_source
 from gee_forest.study.settings.sources import (
@@ -81,6 +82,8 @@ def _bands_of(path: Path, settings: RasterSettings, inputs: Inputs) -> list[Feat
         )
     categories = settings.categories or named or settings.categories
     options = settings.model_dump(include={"scale", "offset", "nodata", "resampling"})
+    if settings.nodata == "none":
+        options["nodata"] = NO_OTHER_FILL
     if categories is not None and settings.resampling == "auto":
         options["resampling"] = "classes"
     bands = band_features(raster, path.as_posix(), **options)
@@ -108,11 +111,11 @@ def _asset(settings: AssetSettings, inputs: Inputs) -> Source:
         nodes, title = {product.feature: product.band}, product.title
         categories = settings.categories or dict(product.classes) or None
     else:
-        is_collection, names = inputs.earth_engine.asset_bands(settings.id)
+        is_collection, names, updated = inputs.earth_engine.asset(settings.id)
         for name in set(settings.bands or ()) - set(names):
             raise InputError(f"{settings.id} has no band '{name}'. {suggestion(name, names)}")
         nodes = {
-            name: AssetBand(settings.id, name, is_collection, settings.resampling)
+            name: AssetBand(settings.id, name, is_collection, settings.resampling, updated)
             for name in settings.bands or names
         }
         title, categories = settings.id, settings.categories
@@ -146,7 +149,9 @@ def dem_band(settings: TerrainSettings, inputs: Inputs) -> Feature | None:
     """The elevation model's band, if it is a file."""
     if not (path := settings.dem_file):
         return None
-    band, *others = band_features(inputs.layout.rasters[path], path.as_posix(), resampling="smooth")
+    dem = inputs.layout.rasters[path]
+    fill = dem.untagged_fill()
+    band, *others = band_features(dem, path.as_posix(), nodata=fill, resampling="smooth")
     if others:
         raise InputError(f"The elevation model {path.name} has several bands; it must have one.")
     return band

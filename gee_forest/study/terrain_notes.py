@@ -13,7 +13,7 @@ LEVEL_SHARE, STEEP = 0.45, 0.1
 def stair_notes(dem: Raster) -> list[str]:
     grid = dem.grid
     middle = Tile((grid.height - SIDE) // 2, (grid.width - SIDE) // 2, SIDE, SIDE)
-    heights = dem.read([1], middle)[0]
+    heights = dem.read([1], middle, dem.untagged_fill())[0]
     rises = np.abs(np.diff(heights, axis=1))
     # Water is level too, but in both directions for many cells.
     rises = rises[:, :-8][(heights[:, 9:] != heights[:, :-9]) & ~np.isnan(rises[:, :-8])]

@@ -155,4 +155,4 @@ def test_a_fill_of_zeros_is_neither_bare_ground_nor_the_floor(tmp_path, caplog):
     assert parts(result.offset) == pytest.approx((3, 0, 1), abs=0.1)
     chm, x, _ = read(result.files["chm"])
     assert np.isnan(chm[x < 55]).all() and np.isfinite(chm[x > 60]).mean() > 0.95
-    assert "read as missing" in caplog.text
+    assert "is read as missing" in caplog.text

@@ -10,12 +10,14 @@ from hypothesis import strategies as st
 from pyproj import CRS
 from rasterio.enums import ColorInterp
 
+import gee_forest as gf
 from gee_forest.errors import InputError
 from gee_forest.grid import unwrapped
+from gee_forest.local.fills import NO_OTHER_FILL
 from gee_forest.local.polygons import PolygonLand
 from gee_forest.local.raster import Raster
 from gee_forest.plots.layers import read_polygons
-from tests.makers import NORTH, WEST, make_grid, write_layer, write_raster
+from tests.makers import NORTH, WEST, SmallStudy, make_grid, read_raster, write_layer, write_raster
 
 NOISE = np.random.default_rng(0).gamma(2, size=(6, 80, 80))
 RIM = np.abs(np.indices((80, 80)) - 39.5).sum(axis=0) > 55
@@ -28,19 +30,51 @@ def gaps(path, band=1, nodata=None):
 
 
 @pytest.mark.parametrize(
-    ("values", "name", "fill", "where"),
-    [
-        (np.uint16(1 + 300 * NOISE), "image", 0, HOLE),
-        (np.float32(NOISE[0] / 20), "B04", 0, HOLE),
-        (np.uint8(20 + 9 * NOISE[:3]), "photo", 255, RIM),
-        (np.float32(800 + 90 * NOISE[0]), "dem", 0, RIM),
-        (np.float32(5 * NOISE[0]), "chm", -1, RIM),
-        (np.int32(500 * NOISE[0]), "chm", -(2**31), HOLE),
-    ],
+    ("values", "name", "fill"),
+    [(np.float32(NOISE[0] / 20), "B04", 0), (np.int32(500 * NOISE[0]), "chm", -(2**31))],
 )
-def test_filling_without_a_tag_is_missing(tmp_path, values, name, fill, where):
-    path = write_raster(tmp_path / f"{name}.tif", np.where(where, fill, values))
-    np.testing.assert_array_equal(gaps(path), where)
+def test_certain_filling_is_missing_without_a_tag(tmp_path, values, name, fill):
+    path = write_raster(tmp_path / f"{name}.tif", np.where(HOLE, fill, values))
+    np.testing.assert_array_equal(gaps(path), HOLE)
+
+
+@pytest.mark.parametrize(
+    ("values", "fill", "where"),
+    [
+        (np.uint16(1 + 300 * NOISE), 0, HOLE),
+        (np.float32(20 + NOISE), 0, HOLE),
+        (np.uint8(20 + 9 * NOISE[:3]), 255, RIM),
+        (np.float32(80 + NOISE[0]), 0, RIM),
+        (np.float32(5 * NOISE[0]), -1, RIM),
+    ],
+    ids=["image or volumes", "heights in closed stands", "photo", "cover", "heights"],
+)
+def test_doubtful_filling_is_refused_until_the_user_says(tmp_path, values, fill, where):
+    path = write_raster(tmp_path / "a.tif", np.where(where, fill, values))
+    with pytest.raises(InputError, match=f"`nodata = {fill}`"):
+        gaps(path)
+    np.testing.assert_array_equal(gaps(path, nodata=fill), where)
+    assert not gaps(path, nodata=NO_OTHER_FILL).any()
+
+
+@pytest.mark.parametrize(("level", "fill"), [(372, None), (0, 0), (-999, -999)])
+def test_a_lake_in_the_corner_of_an_elevation_model_is_no_filling(tmp_path, level, fill):
+    path = write_raster(tmp_path / "dem.tif", np.where(RIM, level, 800 + 20 * NOISE[0]))
+    assert Raster(path).untagged_fill() == fill
+    assert gaps(path, nodata=fill).any() == (fill is not None)
+
+
+def test_a_clear_cut_is_mapped_by_the_study_and_by_its_model(tmp_path):
+    study = SmallStudy(tmp_path)
+    study.bands[:, :20, :20] = 0
+    write_raster(tmp_path / "bands.tif", study.bands + 20 * (study.bands > 0))
+    with pytest.raises(InputError, match='`nodata = "none"`'):
+        gf.Study.load(study.path).map()
+    study.write('nodata = "none"\n[model]\nname = "mlr"\nselection = "none"')
+    gf.Study.load(study.path).map()
+    gf.predict(study.results / "model.gfm", tmp_path / "bands.tif", tmp_path / "again.tif")
+    mapped = read_raster(study.results / "map.tif")
+    assert np.isfinite(mapped).all() and (read_raster(tmp_path / "again.tif") == mapped).all()
 
 
 @pytest.mark.parametrize(
@@ -58,12 +92,9 @@ def test_bare_land_stays_zero(tmp_path, values):
     assert not gaps(write_raster(tmp_path / "chm_B1.tif", values * ~RIM * ~HOLE)).any()
 
 
-def test_either_reading_of_a_corner_is_noted_and_can_be_overruled(tmp_path, caplog):
-    dem = write_raster(tmp_path / "dem.tif", (800 + 90 * NOISE[0]) * ~RIM)
+def test_bare_corners_are_noted_unless_the_user_says(tmp_path, caplog):
     chm = write_raster(tmp_path / "chm.tif", NOISE[0] * ~RIM)
-    assert not gaps(dem, nodata=-9999).any() and (gaps(chm, nodata=0) == RIM).all()
-    assert not caplog.text
-    assert gaps(dem).any() and "0 is unlike its other values" in caplog.text
+    assert (gaps(chm, nodata=0) == RIM).all() and not caplog.text
     assert not gaps(chm).any() and "`nodata = 0`" in caplog.text
 
 
@@ -104,11 +135,12 @@ def mosaic(folder):
 
 def test_a_virtual_raster_has_gaps_and_depends_on_all_its_files(tmp_path):
     path = mosaic(tmp_path)
-    assert gaps(path).mean(axis=0).tolist() == [0] * 80 + [1] * 80 + [0] * 80
+    fill = Raster(path).untagged_fill()
+    assert gaps(path, nodata=fill).mean(axis=0).tolist() == [0] * 80 + [1] * 80 + [0] * 80
     assert {"瓦0.hdr", "瓦160.img"} < {file.name for file in Raster(path).files}
     (tmp_path / "瓦160.img").unlink()
     with pytest.raises(InputError, match="瓦160"):
-        gaps(path)
+        gaps(path, nodata=fill)
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ class RasterSettings(SpectralSettings, Factor):
     path: Annotated[Many[File], Field(min_length=1)]
     band_names: Names | None = None
     sensor: SensorName | None = None
-    nodata: float | None = None
+    nodata: float | Literal["none"] | None = None
     resampling: Annotated[str, one_of("auto", "nearest", "bilinear", "average", "mode")] = "auto"
 
     @model_validator(mode="after")
