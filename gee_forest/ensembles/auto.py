@@ -9,12 +9,18 @@ from scipy.optimize import nnls
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gee_forest.ensembles.members import members
-from gee_forest.errors import InputError
-from gee_forest.folds import group_numbers, k_fold, splits
+from gee_forest.ensembles.members import Member, members
+from gee_forest.folds import group_numbers, splits
+from gee_forest.frozen.combinators import Blend
 from gee_forest.models.base import table
-from gee_forest.models.tuning import fit_copy, one_blas_thread, whole_seed
-from gee_forest.selection.top_k import predict_fold
+from gee_forest.models.freeze import form_of
+from gee_forest.models.tuning import (
+    fit_copy,
+    inner_folds,
+    one_blas_thread,
+    predict_fold,
+    whole_seed,
+)
 
 FOLDS = 5
 PRIOR_STRENGTH = 3.0
@@ -30,7 +36,7 @@ class AutoRegressor(RegressorMixin, BaseEstimator):
 
     Attributes
     ----------
-    members_, weights_, intercept_ : the blend. Members without weight are left out.
+    members_, weights_ : the blend. Members without weight are left out.
     held_out_ : the blend's prediction for each training plot, from members that did not see it.
         The same plots chose the weights, so its error is slightly optimistic.
     """
@@ -46,16 +52,15 @@ class AutoRegressor(RegressorMixin, BaseEstimator):
 
     def _fit(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike | None) -> None:
         group, seed = group_numbers(len(y), groups), whole_seed(self.random_state)
-        if (count := group.max() + 1) < 2:
-            raise InputError("The automatic model needs 2 or more groups of plots, not 1.")
-        fold = k_fold(len(y), group, min(FOLDS, count), seed)
-        candidates = members(len(y), X.shape[1], seed)
-        held_out = np.column_stack([_held_out(one.trial, X, y, group, fold) for one in candidates])
+        fold, candidates = inner_folds(group, seed, FOLDS), members(len(y), X.shape[1], seed)
+        held_out = np.column_stack([_held_out(one, X, y, group, fold) for one in candidates])
         errors = held_out - y[:, None]
-        weights = blend_weights(errors, np.array([one.prior for one in candidates]), count)
+        weights = blend_weights(
+            errors, np.array([one.prior for one in candidates]), group.max() + 1
+        )
         kept = np.flatnonzero(weights)
         self.members_ = [fit_copy(candidates[at].model, X, y, group) for at in kept]
-        self.weights_, self.intercept_, self.held_out_ = weights[kept], 0.0, held_out @ weights
+        self.weights_, self.held_out_ = weights[kept], held_out @ weights
         titles, rmse = [one.title for one in candidates], np.sqrt((errors**2).mean(axis=0))
         self.scores_ = list(zip(titles, weights, rmse, strict=True))
 
@@ -65,6 +70,9 @@ class AutoRegressor(RegressorMixin, BaseEstimator):
         with one_blas_thread():
             return self.weights_ @ np.array([member.predict(X) for member in self.members_])
 
+    def frozen_form(self) -> Blend:
+        return Blend(tuple(map(form_of, self.members_)), self.weights_, 0.0)
+
     def details(self, feature_names: Sequence[str]) -> list[dict[str, Any]]:
         """Each member's weight and error."""
         note = "The errors are from inner folds and set the weights. They are not the accuracy."
@@ -72,9 +80,9 @@ class AutoRegressor(RegressorMixin, BaseEstimator):
 
 
 def _held_out(
-    model: BaseEstimator, X: np.ndarray, y: np.ndarray, group: np.ndarray, fold: np.ndarray
+    member: Member, X: np.ndarray, y: np.ndarray, group: np.ndarray, fold: np.ndarray
 ) -> np.ndarray:
-    predicted = np.empty(len(y))
+    model, predicted = member.model if member.trial is None else member.trial, np.empty(len(y))
     for train, test in splits(fold):
         predicted[test] = predict_fold(model, X, y, group, train, test)
     return predicted

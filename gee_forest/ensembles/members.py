@@ -20,23 +20,19 @@ class Member(NamedTuple):
     title: str
     prior: float  # Its relative weight before any plot is seen.
     model: BaseEstimator
-    trial: BaseEstimator  # What is fitted on inner folds: the model, or a cheaper likeness.
+    trial: BaseEstimator | None = None  # A cheaper likeness, to fit on inner folds.
 
 
 def members(plots: int, features: int, seed: int) -> list[Member]:
     """From simple to flexible. Boosting is the likeliest to overfit, and has to earn all weight."""
-
-    def member(title: str, prior: float, model: BaseEstimator) -> Member:
-        return Member(title, prior, model, model)
-
-    forests = (_extra_trees(trees, features, seed) for trees in (TREES, TRIAL_TREES))
+    forest, trial = (_extra_trees(trees, features, seed) for trees in (TREES, TRIAL_TREES))
     return [
-        member("linear", 2, SmoothMember(linear, seed)),
-        member("additive splines", 1, SmoothMember(additive, seed)),
-        member("directional kernel", 1, SmoothMember(directional, seed)),
-        member("Gaussian process", 1, SmoothMember(gaussian_process, seed)),
-        Member("extra trees", 1, *forests),
-        member("boosted trees", 0, _boosting(plots, seed)),
+        Member("linear", 2, SmoothMember(linear, seed)),
+        Member("additive splines", 1, SmoothMember(additive, seed)),
+        Member("directional kernel", 1, SmoothMember(directional, seed)),
+        Member("Gaussian process", 1, SmoothMember(gaussian_process, seed)),
+        Member("extra trees", 1, forest, trial),
+        Member("boosted trees", 0, _boosting(plots, seed)),
     ]
 
 

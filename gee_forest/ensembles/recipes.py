@@ -62,7 +62,6 @@ _CAUTIOUS_FOR_CLASSES = SelectorRecipe("classes:CautiousClassSelector", ranking=
 MODEL_NAMES = tuple(MODELS)
 SELECTION_NAMES = ("auto", *SELECTIONS)
 CLASSIFIER_NAMES = tuple(CLASSIFIERS)
-CLASS_SELECTION_NAMES = ("auto", *CLASS_SELECTIONS)
 
 
 class Task(NamedTuple):
@@ -137,7 +136,12 @@ def _steps(
     from gee_forest.models.indicators import Indicators
     from gee_forest.selection.distinct import DistinctSelector
 
-    _check_names(task, model, selection, parameters)
+    _check_name("model", model, task.target, tuple(task.models), MODELS | CLASSIFIERS)
+    _check_name("selection", selection, task.target, ("auto", *task.selections), SELECTIONS)
+    if parameters and model == "auto":
+        raise InputError(
+            '[model] parameters belong to one model. Name it, as in name = "rf", or remove them.'
+        )
     recipe = task.auto_selections.get(model) if selection == "auto" else task.selections[selection]
     _check_settings(selection, recipe, selection_parameters)
     estimator = with_parameters(task.models[model].build(seed), parameters)
@@ -170,17 +174,6 @@ def _selector(recipe: SelectorRecipe, judge: "BaseEstimator | None", seed: int) 
     if recipe.ranking and judge is not None:
         selector.set_params(estimator=draft(judge))
     return selector
-
-
-def _check_names(
-    task: Task, model: str, selection: str, parameters: Mapping[str, object] | None
-) -> None:
-    _check_name("model", model, task.target, tuple(task.models), MODELS | CLASSIFIERS)
-    _check_name("selection", selection, task.target, ("auto", *task.selections), SELECTIONS)
-    if parameters and model == "auto":
-        raise InputError(
-            '[model] parameters belong to one model. Name it, as in name = "rf", or remove them.'
-        )
 
 
 def _check_name(

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gee_forest.folds import k_fold, splits
+from gee_forest.folds import splits
 from gee_forest.models.base import is_ungrouped
+from gee_forest.models.tuning import inner_folds
 
 TINY = 1e-12
 PENALTIES = np.logspace(-4, 2.5, 40)  # Relative to the summed variance of the columns.
@@ -31,9 +32,7 @@ class Sample(NamedTuple):
 class Ridge(NamedTuple):
     slopes: np.ndarray
     offset: np.ndarray
-    freedom: (
-        np.ndarray
-    )  # For each column, from 0 if the penalty sets its slope to 1 if the data do.
+    freedom: np.ndarray  # Of each column: 0 if the penalty sets its slope, 1 if the data do.
 
 
 def robust_ridge(
@@ -87,7 +86,7 @@ def _held_out_support(
     basis: np.ndarray, sample: Sample, weight: np.ndarray, tilts: Tilts
 ) -> np.ndarray:
     y, groups, error = sample.y, sample.group.max() + 1, np.full(len(PENALTIES) * len(tilts), TINY)
-    for train, test in splits(k_fold(len(y), sample.group, min(FOLDS, groups), sample.seed)):
+    for train, test in splits(inner_folds(sample.group, sample.seed, FOLDS)):
         fits, _ = _ridge_path(basis[train], y[train], weight[train], tilts)
         error += weight[test] @ (basis[test] @ fits.slopes.T + fits.offset - y[test, None]) ** 2
     return -groups / 2 * np.log(error)

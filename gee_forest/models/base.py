@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from gee_forest.errors import InputError
-from gee_forest.folds import group_numbers, k_fold
+from gee_forest.folds import group_numbers
 from gee_forest.frozen.columns import Columns, Scale
 from gee_forest.frozen.combinators import Blend
 from gee_forest.frozen.folding import folded
 from gee_forest.frozen.forms import Form, rows_read
-from gee_forest.models.tuning import whole_seed
+from gee_forest.models.tuning import inner_folds, whole_seed
 
 TUNING_FOLDS = 5
 
@@ -64,29 +64,20 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator, ABC):
         mean, scale, _ = self.target_standard_
         return mean + scale * self._predict(self._standardised(table))
 
-    def held_out_predictions(
-        self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None
-    ) -> np.ndarray:
-        """Each plot's prediction from other plots, at the settings that make these best.
-
-        This serves to compare candidates. As the same plots choose the settings, it is no
-        accuracy. The estimator need not be fitted, and is not changed.
-        """
-        order = np.arange(np.shape(X)[1])
-        return self._swept(X, y, groups, order, [len(order)])[0]
-
     def frozen_form(self) -> Form:
         mean, scale, varies = (part[self.columns_] for part in self.standard_)
         scaling = Scale(mean, np.where(varies, scale, np.finfo(float).max))
         form = folded(Columns(self.columns_), scaling, self._form())
         return Blend((form,), self.target_standard_.scale[None], float(self.target_standard_.mean))
 
-    def _standardised(self, table: np.ndarray) -> np.ndarray:
-        return self.standard_.apply(table)[:, self.columns_]
-
-    def _swept(
+    def sweep_predictions(
         self, X: ArrayLike, y: ArrayLike, groups: Any, order: ArrayLike, sizes: Sequence[int]
     ) -> np.ndarray:
+        """Held-out predictions from the columns `order[:size]`, a row for each of `sizes`.
+
+        They serve to compare candidates. As the same plots choose the settings, they are no
+        accuracy. The estimator need not be fitted, and is not changed.
+        """
         table, target = check_X_y(X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
         self.check_parameters()
         table, target = table[:, np.asarray(order)], target.astype(float)
@@ -102,11 +93,11 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator, ABC):
         predicted[distinct == 0] = 0.0
         return own.mean + own.scale * predicted[place]
 
+    def _standardised(self, table: np.ndarray) -> np.ndarray:
+        return self.standard_.apply(table)[:, self.columns_]
+
     def _folds(self, group: np.ndarray, folds: int = TUNING_FOLDS) -> np.ndarray:
-        count = len(np.unique(group))
-        if count < 2:
-            raise InputError("Tuning a model needs 2 or more groups of plots, not 1.")
-        return k_fold(len(group), group, min(folds, count), whole_seed(self.random_state))
+        return inner_folds(group, whole_seed(self.random_state), folds)
 
     def check_parameters(self) -> None:
         """Raise `InputError` for a setting that the model does not take."""
@@ -126,21 +117,6 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator, ABC):
         self, Z: np.ndarray, y: np.ndarray, group: np.ndarray, sizes: np.ndarray
     ) -> np.ndarray:
         """Held-out predictions from the first columns of `Z`, a row for each ascending size."""
-
-
-class SweepMixin:
-    """For the models that are quick enough to be tried on every number of features."""
-
-    def sweep_predictions(
-        self: Any,
-        X: ArrayLike,
-        y: ArrayLike,
-        groups: ArrayLike | None,
-        order: ArrayLike,
-        sizes: Sequence[int],
-    ) -> np.ndarray:
-        """`held_out_predictions` from the columns `order[:size]`, a row for each of `sizes`."""
-        return self._swept(X, y, groups, order, sizes)
 
 
 def is_ungrouped(group: np.ndarray) -> bool:

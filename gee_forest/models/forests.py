@@ -4,7 +4,7 @@ Those trees stop splitting at a fixed variance of 2e-16. A target with a tiny sp
 multiplied by a power of two, which is exact, and the fitted trees are divided by it again.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from gee_forest.errors import InputError
 from gee_forest.frozen.trees import Trees
 from gee_forest.models.freeze_trees import freeze_forest
 from gee_forest.models.parameters import require_share, require_whole
@@ -65,31 +66,36 @@ class ForestRegressor(RegressorMixin, BaseEstimator):
     def out_of_bag(self, X: ArrayLike, y: ArrayLike) -> np.ndarray:
         """Fit, and predict each plot from the trees that did not draw it."""
         is_outside = np.array(self._grow(X, y)) == 0
-        return (self._by_tree(X) * is_outside).sum(axis=0) / is_outside.sum(axis=0).clip(1)
+        by_tree = list(self._by_tree(X))
+        return (by_tree * is_outside).sum(axis=0) / is_outside.sum(axis=0).clip(1)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)
-        table = validate_data(self, X, dtype=np.float32, reset=False)
-        total = sum(tree.tree_.predict(table)[:, 0] for tree in self.estimators_)
-        return np.divide(total, len(self.estimators_))
+        return np.divide(sum(self._by_tree(X)), len(self.estimators_))
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each feature's share of the gain at a tree's splits, over all trees."""
-        gains = np.sum([tree.tree_.compute_feature_importances() for tree in self.estimators_], 0)
-        return gains / (gains.sum() or 1)
+        return gain_shares(self.estimators_)
 
     def frozen_form(self) -> Trees:
         return freeze_forest(self)
 
-    def _by_tree(self, X: ArrayLike) -> np.ndarray:
-        table = np.asarray(X, np.float32)
-        return np.array([tree.tree_.predict(table)[:, 0] for tree in self.estimators_])
+    def check_parameters(self) -> None:
+        """The first tree checks the others."""
+        require_whole("n_estimators", self.n_estimators)
+        require_share("max_samples", self.max_samples)
+        if self.bootstrap not in (True, False):
+            raise InputError(f"bootstrap must be true or false, not {self.bootstrap!r}.")
+        if self.max_samples < 1 and not self.bootstrap:
+            raise InputError("max_samples needs bootstrap = true. Remove one of them.")
+
+    def _by_tree(self, X: ArrayLike) -> Iterator[np.ndarray]:
+        table = validate_data(self, X, dtype=np.float32, reset=False)
+        return (tree.tree_.predict(table)[:, 0] for tree in self.estimators_)
 
     def _grow(self, X: ArrayLike, y: ArrayLike) -> list[np.ndarray | None]:
         """Set `estimators_`. Returns how often each tree drew each plot."""
-        require_whole("n_estimators", self.n_estimators)
-        require_share("max_samples", self.max_samples)
+        self.check_parameters()
         table, target = validate_data(self, X, checked_target(y), dtype=np.float32)
         settings = {key: one for key, one in self.get_params().items() if key not in _OF_THE_FOREST}
         unit, plots, random = _unit(target), len(target), np.random.RandomState(0)
@@ -124,6 +130,12 @@ class BoostingRegressor(GradientBoostingRegressor):
         if self.init is None:
             self.init_.constant_ = self.init_.constant_ * unit
         return self
+
+
+def gain_shares(trees: Iterable[DecisionTreeRegressor]) -> np.ndarray:
+    """Each feature's share of the gain at a tree's splits, over all trees."""
+    gains = np.sum([tree.tree_.compute_feature_importances() for tree in trees], axis=0)
+    return gains / (gains.sum() or 1)
 
 
 def checked_target(y: ArrayLike) -> np.ndarray:

@@ -114,8 +114,6 @@ def _transformer_freezer(step: Any) -> Freezer:
 def _model_freezer(model: Any) -> Freezer:
     if freezer := _listed(model, MODELS | CLASSIFIERS, "predict"):
         return freezer
-    if all(hasattr(model, name) for name in ("members_", "weights_", "intercept_")):
-        return _freeze_blend
     if hasattr(model, "refit"):
         raise refusal(model, "it is not fitted with refit=True, so it has no best_estimator_")
     if isinstance(model, BaseEstimator):
@@ -152,10 +150,6 @@ def _freeze_selector(selector: Any) -> Form:
     if not selector.get_support().any():
         raise refusal(selector, "it kept no feature")
     return Columns(selector.get_support(indices=True))
-
-
-def _freeze_blend(model: Any) -> Form:
-    return Blend(tuple(map(form_of, model.members_)), np.asarray(model.weights_), model.intercept_)
 
 
 def _freeze_scaled_target(model: Any) -> Form:

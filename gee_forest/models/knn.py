@@ -14,7 +14,6 @@ from gee_forest.frozen.forms import Form
 from gee_forest.frozen.neighbours import Neighbours
 from gee_forest.models.base import (
     StandardisedRegressor,
-    SweepMixin,
     best_row,
     is_ungrouped,
     table,
@@ -29,7 +28,7 @@ LARGEST_K = 30
 ROWS_AT_ONCE = 128
 
 
-class KNNRegressor(SweepMixin, StandardisedRegressor):
+class KNNRegressor(StandardisedRegressor):
     """The weighted mean of the k plots that are nearest in standardised features.
 
     Parameters

@@ -9,7 +9,7 @@ from scipy.special import stdtr
 from gee_forest.folds import splits
 from gee_forest.frozen.affine import Affine
 from gee_forest.frozen.forms import Form
-from gee_forest.models.base import StandardisedRegressor, SweepMixin, is_ungrouped, table
+from gee_forest.models.base import StandardisedRegressor, is_ungrouped, table
 from gee_forest.models.basis import Basis, basis_of, unsaturated_basis
 
 # A plot with a leverage this near 1 fixes a coefficient alone, and the closed form is 0 / 0.
@@ -42,7 +42,7 @@ class WeightedSum(StandardisedRegressor):
         return Affine(self.slopes_[None], np.zeros(1))
 
 
-class LinearRegressor(SweepMixin, WeightedSum):
+class LinearRegressor(WeightedSum):
     """Ordinary least squares. A feature that earlier ones explain exactly is left out, as in R.
 
     Standard errors are the classical ones, or for grouped plots cluster-robust (CR1) if larger.

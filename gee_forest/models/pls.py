@@ -10,7 +10,7 @@ from gee_forest.folds import splits
 from gee_forest.frozen.affine import Affine
 from gee_forest.frozen.folding import folded
 from gee_forest.frozen.forms import Form
-from gee_forest.models.base import Standard, StandardisedRegressor, SweepMixin, best_row, table
+from gee_forest.models.base import Standard, StandardisedRegressor, best_row, table
 from gee_forest.models.freeze_smooth import freeze_splines
 from gee_forest.models.linear import WeightedSum
 from gee_forest.models.parameters import TUNED, require_whole
@@ -131,7 +131,7 @@ class _PLS(StandardisedRegressor):
         ]
 
 
-class PLSRegressor(SweepMixin, _PLS, WeightedSum):
+class PLSRegressor(_PLS, WeightedSum):
     """Linear PLS on standardised features.
 
     `n_components` is a number; "q2", which adds components while Q² = 1 - (held-out squared

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from gee_forest.folds import splits
-from gee_forest.models.base import SweepMixin, best_row, is_ungrouped, table
+from gee_forest.models.base import best_row, is_ungrouped, table
 from gee_forest.models.linear import WeightedSum
 from gee_forest.models.parameters import TUNED, require_positive
 
 PENALTIES_PER_PLOT = np.logspace(2, -5, 29)
 
 
-class RidgeRegressor(SweepMixin, WeightedSum):
+class RidgeRegressor(WeightedSum):
     """Least squares plus `alpha` times the sum of the squared standardised coefficients.
 
     A "tuned" `alpha` has the least held-out error; it ends up in `alpha_`.

@@ -7,6 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from gee_forest.frozen.forms import Form
 from gee_forest.models.classifier import PlotClassifier, constant
+from gee_forest.models.forests import gain_shares
 from gee_forest.models.freeze_classes import choice, freeze_xgboost
 from gee_forest.models.freeze_trees import indicator_shares
 from gee_forest.models.parameters import (
@@ -90,8 +91,7 @@ class ForestClassifier(_TreeClassifier):
                 drawn = random.multinomial(min(draws, len(y)), chances / chances.sum())
                 tree = DecisionTreeRegressor(random_state=random, **settings)
                 trees.append(tree.fit(table, indicators, drawn.astype(float), check_input=False))
-        gains = np.sum([tree.tree_.compute_feature_importances() for tree in trees], axis=0)
-        return gains / (gains.sum() or 1), choice(indicator_shares(trees))
+        return gain_shares(trees), choice(indicator_shares(trees))
 
 
 class ExtremeBoostingClassifier(_TreeClassifier):

@@ -33,6 +33,20 @@ def fit_copy(
     return clone(estimator).fit(X, y, **dict.fromkeys(_group_parameters(estimator), groups))
 
 
+def predict_fold(
+    model: BaseEstimator,
+    X: np.ndarray,
+    y: np.ndarray,
+    group: np.ndarray,
+    train: np.ndarray,
+    test: np.ndarray,
+) -> np.ndarray:
+    """What a copy of `model`, fitted on the rows `train`, predicts for the rows `test`."""
+    if len(train) == 1:  # Holding out one of two groups can leave a plot that no model would fit.
+        return y[train].repeat(len(test))
+    return fit_copy(model, X[train], y[train], group[train]).predict(X[test])
+
+
 def _group_parameters(estimator: BaseEstimator) -> list[str]:
     if isinstance(estimator, Pipeline):
         steps = estimator.steps
@@ -47,12 +61,14 @@ def whole_seed(random_state: int | np.random.RandomState | None) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
 
 
-def inner_folds(group: np.ndarray, seed: int) -> np.ndarray:
+def inner_folds(group: np.ndarray, seed: int, most: int = INNER_FOLDS) -> np.ndarray:
     """Folds for comparing candidates, within the plots that an estimator was given."""
     count = len(np.unique(group))
     if count < 2:
-        raise InputError("Choosing features or a model needs 2 or more groups of plots, not 1.")
-    return k_fold(len(group), group, min(INNER_FOLDS, count), seed)
+        raise InputError(
+            "Choosing features or tuning a model needs 2 or more groups of plots, not 1."
+        )
+    return k_fold(len(group), group, min(most, count), seed)
 
 
 def draft(model: BaseEstimator) -> BaseEstimator:

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gee_forest.errors import InputError
 from gee_forest.models.base import table
-from gee_forest.models.parameters import require_whole
+from gee_forest.models.parameters import require_share, require_whole
 from gee_forest.models.pls import PLSRegressor, components
 from gee_forest.models.tuning import whole_seed
 from gee_forest.selection.base import Blocks, Plots, UnitSelector, require_level
@@ -52,8 +51,7 @@ class BootstrapSelector(UnitSelector):
     def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
         require_level("alpha", self.alpha)
         require_whole("resamples", self.resamples)
-        if not 0 < self.share <= 1:
-            raise InputError(f"share must be above 0 and at most 1, not {self.share!r}.")
+        require_share("share", self.share)
         seed = whole_seed(self.random_state)
         draws = self._draws(plots.group, seed)
         left, dropped = np.arange(plots.units), np.arange(0)

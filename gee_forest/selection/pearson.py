@@ -7,13 +7,7 @@ import numpy as np
 
 from gee_forest.models.base import table
 from gee_forest.selection.base import Blocks, Plots, UnitSelector, require_level
-from gee_forest.selection.ranking import explained_shares, f_test
-
-
-def correlation_tests(plots: Plots) -> tuple[np.ndarray, np.ndarray]:
-    """Each unit's absolute (or multiple) correlation with the target, and its p-value."""
-    share, freedom = explained_shares(plots)
-    return np.sqrt(share), f_test(share, freedom, 1 - share, len(plots.y) - 1 - freedom)
+from gee_forest.selection.ranking import correlation_tests
 
 
 class PearsonSelector(UnitSelector):
@@ -36,8 +30,7 @@ class PearsonSelector(UnitSelector):
 
     def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
         require_level("alpha", self.alpha)
-        self.correlations_, self.p_values_ = correlation_tests(plots)
-        order = np.lexsort([-self.correlations_, self.p_values_])
+        order, self.correlations_, self.p_values_ = correlation_tests(plots)
         return order, max(1, int((self.p_values_ < self.alpha).sum()))
 
     def _table(self, names: list[str]) -> dict[str, Any]:

@@ -61,6 +61,13 @@ def by_correlation(plots: Plots) -> np.ndarray:
     return best_first((share - 1) / np.maximum(len(plots.y) - 1 - freedom, 1))
 
 
+def correlation_tests(plots: Plots) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Units by rising p-value, then each unit's absolute (or multiple) correlation and p-value."""
+    share, freedom = explained_shares(plots)
+    p = f_test(share, freedom, 1 - share, len(plots.y) - 1 - freedom)
+    return np.lexsort([-share, p]), np.sqrt(share), p
+
+
 def f_test(gain: ArrayLike, freedom: ArrayLike, rest: ArrayLike, spare: ArrayLike) -> np.ndarray:
     """The p-value of a term that explains `gain`, and leaves `rest` on `spare` degrees of freedom.
 

@@ -8,8 +8,13 @@ import numpy as np
 from gee_forest.errors import InputError
 from gee_forest.models.base import table
 from gee_forest.selection.base import Blocks, Plots, UnitSelector, require_level
-from gee_forest.selection.pearson import correlation_tests
-from gee_forest.selection.ranking import NEGLIGIBLE, f_test, standardised, unit_bases
+from gee_forest.selection.ranking import (
+    NEGLIGIBLE,
+    correlation_tests,
+    f_test,
+    standardised,
+    unit_bases,
+)
 
 
 class Step(NamedTuple):
@@ -56,8 +61,8 @@ class StepwiseSelector(UnitSelector):
 
     def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
         self._check_limits()
-        correlation, alone = correlation_tests(plots)
-        ranked = np.lexsort([-correlation, alone]).tolist()
+        order, _, alone = correlation_tests(plots)
+        ranked = order.tolist()
         candidates = [unit for unit in ranked if self.screen is None or alone[unit] < self.screen]
         regression = _Regression(plots)
         self.steps_ = list(self._search(regression, candidates))

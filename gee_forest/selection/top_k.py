@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from gee_forest.errors import InputError, suggestion
 from gee_forest.folds import splits
 from gee_forest.models.base import is_ungrouped, table
 from gee_forest.models.catalogue import random_forest
 from gee_forest.models.forests import ForestRegressor
-from gee_forest.models.tuning import draft, fit_copy, inner_folds, whole_seed
+from gee_forest.models.parameters import require_choice
+from gee_forest.models.tuning import draft, fit_copy, inner_folds, predict_fold, whole_seed
 from gee_forest.selection.base import Blocks, Plots, UnitSelector
 from gee_forest.selection.ranking import best_first, by_correlation
 
@@ -58,9 +58,7 @@ class TopKSelector(UnitSelector):
         self.random_state = random_state
 
     def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
-        if self.ranking not in RANKINGS:
-            hint = suggestion(str(self.ranking), RANKINGS)
-            raise InputError(f"There is no ranking '{self.ranking}'. {hint}")
+        require_choice("ranking", self.ranking, RANKINGS)
         seed, sizes = whole_seed(self.random_state), self._sizes(plots.units)
         model = draft(random_forest(seed)) if self.estimator is None else self.estimator
         order = self._rank(model, plots, seed)
@@ -99,11 +97,9 @@ class TopKSelector(UnitSelector):
             columns, widths = np.argsort(place, kind="stable"), np.bincount(place).cumsum()
             chosen = widths[np.array(sizes) - 1]
             return model.sweep_predictions(plots.X, plots.y, plots.group, columns, chosen)
-        tops = (plots.columns(order[:k]) for k in sizes)
-        if hasattr(model, "held_out_predictions"):
-            return np.array([model.held_out_predictions(top, plots.y, plots.group) for top in tops])
         # A bag splits groups, so a grouped plot would be predicted from its own neighbours.
         if _has_bags(model) and is_ungrouped(plots.group):
+            tops = (plots.columns(order[:k]) for k in sizes)
             return np.array([clone(model).out_of_bag(top, plots.y) for top in tops])
         return None
 
@@ -129,20 +125,6 @@ class TopKSelector(UnitSelector):
         )
         columns = ["rank", "feature", f"{self._score} with those above"]
         return table(f"Top features by {self.ranking}", columns, rows, note)
-
-
-def predict_fold(
-    model: BaseEstimator,
-    X: np.ndarray,
-    y: np.ndarray,
-    group: np.ndarray,
-    train: np.ndarray,
-    test: np.ndarray,
-) -> np.ndarray:
-    """What a copy of `model`, fitted on the rows `train`, predicts for the rows `test`."""
-    if len(train) == 1:  # Holding out one of two groups can leave a plot that no model would fit.
-        return y[train].repeat(len(test))
-    return fit_copy(model, X[train], y[train], group[train]).predict(X[test])
 
 
 def _has_bags(model: BaseEstimator) -> bool:

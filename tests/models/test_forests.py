@@ -29,6 +29,11 @@ def test_smaller_bags_and_their_left_out_plots_are_those_of_scikit_learn():
     assert ours == pytest.approx(theirs.oob_prediction_)
 
 
-def test_a_wrong_setting_of_the_trees_is_refused():
-    with pytest.raises(ValueError, match="min_samples_leaf"):
-        ForestRegressor(min_samples_leaf=-1).fit(X, Y)
+@pytest.mark.parametrize(
+    "settings",
+    [{"min_samples_leaf": -1}, {"bootstrap": "false"}, {"max_samples": 0.5, "bootstrap": False}],
+)
+def test_what_scikit_learn_refuses_is_refused(settings):
+    for forest in (RandomForestRegressor, ForestRegressor):
+        with pytest.raises(ValueError, match=next(iter(settings)).removesuffix("s")):
+            forest(**settings).fit(X, Y)

@@ -18,8 +18,9 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from gee_forest.errors import InputError
+from gee_forest.frozen.combinators import Blend
 from gee_forest.frozen.spline import Spline
-from gee_forest.models.freeze import freeze
+from gee_forest.models.freeze import form_of, freeze
 from gee_forest.models.indicators import Indicators
 
 
@@ -96,6 +97,9 @@ class Mixture(BaseEstimator):
 
     def predict(self, X):
         return self.intercept_ + self.weights_ @ [member.predict(X) for member in self.members_]
+
+    def frozen_form(self):
+        return Blend(tuple(map(form_of, self.members_)), self.weights_, self.intercept_)
 
 
 def test_a_blend_needs_only_what_its_weighted_members_read():

@@ -90,7 +90,8 @@ def test_shortcuts_equal_refitting(model, peer, groups):
     table = np.column_stack([X, np.arange(120) == 5])  # Plot 5 alone fixes a coefficient.
     folds = LeaveOneOut() if groups is None else PredefinedSplit(k_fold(120, groups, 5, 0))
     expected = cross_predict(peer, scale(table), Y, cv=folds)
-    assert_allclose(model.held_out_predictions(table, Y, groups), expected)
+    width = table.shape[1]
+    assert_allclose(model.sweep_predictions(table, Y, groups, range(width), [width]), [expected])
 
 
 def test_ridge_chooses_the_penalty_that_scikit_learn_does():

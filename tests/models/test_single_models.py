@@ -85,11 +85,12 @@ def test_more_features_than_plots(model):
         assert np.isfinite(model.sweep_predictions(X[:30], y[:30], None, range(60), [5, 60])).all()
 
 
-@each("held_out_predictions")
+@each("sweep_predictions")
 def test_a_plots_twin_never_predicts_it(model):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(40, 12)).repeat(3, axis=0), rng.normal(size=40).repeat(3)
-    assert r2_score(y, model.held_out_predictions(X, y, np.arange(120) // 3)) < 0.15
+    (held_out,) = model.sweep_predictions(X, y, np.arange(120) // 3, range(12), [12])
+    assert r2_score(y, held_out) < 0.15
     assert not hasattr(model, "n_features_in_")
 
 
@@ -98,7 +99,7 @@ def test_a_plots_twin_never_predicts_it(model):
 def test_a_sweep_equals_a_loop(model, groups):
     X, y = plots()
     order, sizes = np.array([0, 2, 7, 1, 3, 5, 4, 6]), [8, 1, 2, 3, 4, 5, 6, 7]
-    expected = [model.held_out_predictions(X[:, order[:size]], y, groups) for size in sizes]
+    expected = [model.sweep_predictions(X, y, groups, order[:size], [size])[0] for size in sizes]
     assert_allclose(model.sweep_predictions(X, y, groups, order, sizes), expected, rtol=1e-8)
 
 
