@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import rasterio
 import rasterio.shutil
+from joblib import cpu_count
 from numpy.typing import NDArray
 from rasterio._err import CPLE_BaseError
 from rasterio.errors import RasterioIOError
@@ -69,8 +70,10 @@ def cog_writer(
     ):
         # The format's layout needs all pixels first, so they go to a plain GeoTIFF.
         plain = Path(folder) / "plain.tif"
-        profile = _profile(grid) | {"count": len(bands), "dtype": dtype, "nodata": nodata}
-        with rasterio.open(plain, "w+", **profile) as dataset:
+        shape = {"count": len(bands), "height": grid.height, "width": grid.width}
+        place = {"crs": grid.crs, "transform": grid.transform}
+        storage = {"dtype": dtype, "tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK}
+        with rasterio.open(plain, "w+", nodata=nodata, **shape, **place, **storage) as dataset:
             dataset.descriptions = tuple(bands)
             dataset.units = tuple(unit or "" for unit in bands.values())
             dataset.update_tags(
@@ -91,7 +94,7 @@ def cog_writer(
             predictor="YES" if dtype == "float32" else "NO",
             resampling=resampling,
             overview_compress="DEFLATE",
-            num_threads="ALL_CPUS",
+            num_threads=cpu_count(),
             bigtiff="IF_SAFER",
         )
         # The last block is written last, so it shows whether the copy is whole.
@@ -140,16 +143,3 @@ def class_names(path: Path, band: int = 1) -> dict[str, int]:
 
 def _padded(pixels: int) -> int:
     return -(-pixels // BLOCK) * BLOCK
-
-
-def _profile(grid: Grid) -> dict[str, object]:
-    return {
-        "driver": "GTiff",
-        "crs": grid.crs,
-        "transform": grid.transform,
-        "height": grid.height,
-        "width": grid.width,
-        "tiled": True,
-        "blockxsize": BLOCK,
-        "blockysize": BLOCK,
-    }

@@ -3,14 +3,14 @@
 import hashlib
 import json
 import os
-import tempfile
+import shutil
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from gee_forest.errors import InputError, listing
+from gee_forest.errors import GeeForestError, InputError, listing
 
 
 @contextmanager
@@ -32,22 +32,47 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def together(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Yield a scratch folder, whose files move into `folder` if the block succeeds.
+def sole_run(lock: Path, place: Path) -> Iterator[None]:
+    """Keep other runs from `place`. The lock ends with its process, however that ends."""
+    from filelock import FileLock, Timeout  # Slow to import, for a rerun with nothing to do.
 
-    Old and new files are never there at once. Nothing moves if one of `inputs` changed meanwhile.
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(blocking=False)
+    except Timeout as error:
+        raise GeeForestError(f"Another run is using {place}. Wait for it.") from error
+    with held:
+        yield
+
+
+@contextmanager
+def _scratch_for(output: Path) -> Iterator[Path]:
+    """An empty folder in a place of the output's own, where a killed run's files are found."""
+    home = output.with_name(f".{fingerprint(output.name)}.part")
+    try:
+        with sole_run(home / "lock", output):
+            shutil.rmtree(scratch := home / "new", ignore_errors=True)
+            scratch.mkdir()
+            try:
+                yield scratch
+            finally:
+                shutil.rmtree(home, ignore_errors=True)
+    finally:
+        with suppress(OSError):  # Windows keeps a lock's file until it is released.
+            home.rmdir()
+
+
+@contextmanager
+def together(output: Path) -> Iterator[Path]:
+    """Yield a scratch folder, whose files move beside `output` if the block succeeds.
+
+    Old and new files are never there at once.
     """
-
-    def state(path: Path) -> tuple[int, int] | None:
-        return (path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else None
-
-    before = {path: state(path) for path in inputs}
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".part", ".", folder) as scratch:
-        yield Path(scratch)
-        require_unchanged(path for path in before if state(path) != before[path])
+    folder = output.parent
+    with _scratch_for(output) as scratch:
+        yield scratch
         # A raster comes after its sidecars, and the first name after those that extend it.
-        made = sorted(filter(Path.is_file, Path(scratch).iterdir()), reverse=True)
+        made = sorted(filter(Path.is_file, scratch.iterdir()), reverse=True)
         for path in reversed(made):
             (folder / path.name).unlink(missing_ok=True)
         for path in made:
@@ -56,8 +81,21 @@ def together(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
             path.replace(folder / path.name)
 
 
-def require_unchanged(changed: Iterable[object]) -> None:
-    if names := listing(changed):
+@contextmanager
+def unchanged(inputs: Collection[Path]) -> Iterator[None]:
+    """Fail at the end of the block if one of the files has changed during it."""
+
+    def states() -> dict[str, object]:
+        found = {str(path): path.stat() for path in inputs if path.exists()}
+        return {name: (one.st_size, one.st_mtime_ns) for name, one in found.items()}
+
+    before = states()
+    yield
+    require_same_files(before, states())
+
+
+def require_same_files(before: Mapping[str, object], now: Mapping[str, object]) -> None:
+    if names := listing(name for name in {**before, **now} if before.get(name) != now.get(name)):
         raise InputError(f"{names} changed during the run. Run it again.")
 
 

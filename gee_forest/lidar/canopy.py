@@ -9,7 +9,7 @@ from os import PathLike
 from pathlib import Path
 
 from gee_forest.errors import InputError, listing, missing_extra, suggestion
-from gee_forest.files import files_below, together
+from gee_forest.files import files_below, together, unchanged
 from gee_forest.grid import METRES
 from gee_forest.lidar.from_surfaces import Elevation, from_surfaces
 from gee_forest.lidar.offset import Offset
@@ -78,7 +78,7 @@ def chm(
         models = Elevation(paths[0], unit_m), Elevation(paths[1], unit_m)
         measure = partial(from_surfaces, *models, offset=Offset(*offset_m) if offset_m else None)
     files = claim(Path(output), layers, paths, overwrite)
-    with together(Path(output).parent, paths) as scratch:
+    with together(Path(output)) as scratch, unchanged(paths):
         staged = {layer: scratch / path.name for layer, path in files.items()}
         result = measure(staged, resolution_m=resolution_m, max_height_m=max_height_m)
     warn_of_repairs(result.counts, max_height_m)

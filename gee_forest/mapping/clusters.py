@@ -65,7 +65,7 @@ def run_tiles(
         raise GeeForestError("The Dask scheduler has no worker. Start one.") from error
     with tempfile.TemporaryDirectory(prefix=".", suffix=".part", dir=folder) as witness:
         # A task and not scattered data, so that the scheduler can restore it after a worker dies.
-        sent = client.submit(partial(_unchanged, work), pure=False)
+        sent = client.submit(lambda: work, pure=False)
         job = partial(_on_worker, __version__, Path(witness).absolute())
         submit = partial(client.submit, job, sent, pure=False)
         results = in_order(submit, tiles, lambda: 2 * sum(client.nthreads().values()))
@@ -76,10 +76,6 @@ def run_tiles(
                 "Dask workers keep dying on one tile. Give them more memory, or lower [output] "
                 "tile_size."
             ) from error
-
-
-def _unchanged(work: Result) -> Result:
-    return work
 
 
 def _on_worker(version: str, witness: Path, work: Callable[[Tile], Result], tile: Tile) -> Result:

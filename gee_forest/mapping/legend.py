@@ -19,6 +19,8 @@ COLOURS = (
     *("#117733", "#ddcc77", "#cc6677", "#88ccee", "#332288"),
     *("#999933", "#44aa99", "#882255", "#aa4499"),
 )
+# Readers take green for forest and blue for water, whatever the legend says.
+USUAL_COLOURS = {"forest": "#117733", "water": "#88ccee"}
 EXCLUDED_COLOUR = "#999999"
 # Colours whose red, green and blue lie this near each other are easily confused.
 ALIKE = 60
@@ -58,6 +60,9 @@ class Legend:
                 hint = suggestion(label, values)
                 raise InputError(f"[output] colours names '{label}', which is no class. {hint}")
             chosen[spelling[class_key(label)]] = _as_hex(colour, label)
+        for key, colour in USUAL_COLOURS.items():
+            if key in spelling and _is_unlike(colour, chosen.values()):
+                chosen.setdefault(spelling[key], colour)
         free = _colours_unlike(chosen.values())
         return cls(values, {label: chosen.get(label) or next(free) for label in values}, excluded)
 
@@ -108,10 +113,12 @@ def _free_value(label: str, values: Mapping[str, int]) -> int:
     return int(label) if is_code else max(values.values()) + 1
 
 
+def _is_unlike(colour: str, taken: Collection[str]) -> bool:
+    return all(math.dist(_rgb(colour), _rgb(other)) > ALIKE for other in taken)
+
+
 def _colours_unlike(taken: Collection[str]) -> Iterator[str]:
-    for colour in COLOURS:
-        if all(math.dist(_rgb(colour), _rgb(other)) > ALIKE for other in taken):
-            yield colour
+    yield from (colour for colour in COLOURS if _is_unlike(colour, taken))
     # Steps of the golden angle keep any number of hues apart.
     for step in count():
         shade = colorsys.hls_to_rgb((0.07 + 0.382 * step) % 1, (0.5, 0.75, 0.3)[step % 3], 0.8)

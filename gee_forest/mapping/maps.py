@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,11 +16,10 @@ from gee_forest.frozen.model import FrozenModel
 from gee_forest.grid import Grid, Tile
 from gee_forest.mapping.class_maps import ClassWriter, class_map_writer
 from gee_forest.mapping.clusters import run_tiles
-from gee_forest.mapping.land import Land, pixels_on
+from gee_forest.mapping.land import Land, covered, pixels_on
 from gee_forest.mapping.legend import Legend
 from gee_forest.mapping.pixel_sample import Draw, PixelSample
 from gee_forest.mapping.stack import Stack
-from gee_forest.mapping.tile_work import TileWork
 from gee_forest.tiles import split
 
 TILE_SIZE = 512
@@ -47,6 +47,13 @@ class ClassStyle(NamedTuple):
     legend: Legend
     min_area_ha: float | None = None
     excluded: Sequence[Land] = ()
+
+
+class MappedTile(NamedTuple):
+    tile: Tile
+    layers: NDArray[np.float32]  # The prediction, then the model's bands.
+    drawn: NDArray[np.int64]  # The rows and the columns of its part of the pixel sample.
+    read: NDArray[np.float32]  # What the stack holds there.
 
 
 def write_map(
@@ -83,7 +90,7 @@ def write_map(
         sizes = land_pixels(lands, grid, tile_size)
         tiles, wanted = list(sizes), sum(sizes.values())
         source.prepare(tiles)
-        work = TileWork(source, None if layers else model, lands, Draw(grid, wanted))
+        work = partial(_map_tile, source, None if layers else model, lands, Draw(grid, wanted))
         mapped, outside, drawn, read = 0, 0, [], []
         for result in run_tiles(work, tiles, "Mapping", path.parent):
             write(result.tile, result.layers[:1])
@@ -110,6 +117,24 @@ def write_map(
     if isinstance(write, ClassWriter):
         return replace(coverage, class_pixels=write.counts, sieved=write.changed)
     return coverage
+
+
+def _map_tile(
+    stack: Stack, model: FrozenModel | None, lands: Sequence[Land], draw: Draw, tile: Tile
+) -> MappedTile:
+    """What a thread or a Dask worker does. Without a `model`, the stack holds the map's layers."""
+    inside = covered(lands, tile)
+    read = stack.read(tile)
+    rows, cols = np.nonzero(draw.within(tile) & inside)
+    on_land, is_whole = read.reshape(len(read), -1), inside.all()
+    if not is_whole:
+        on_land = np.compress(inside.ravel(), on_land, axis=1)
+    found = model.predict_layers(on_land) if model else on_land
+    layers = np.full((len(found), inside.size), np.nan, np.float32)
+    for layer, values in zip(layers, found, strict=True):
+        layer[slice(None) if is_whole else inside.ravel()] = values
+    drawn = np.array([rows + tile.row, cols + tile.col])
+    return MappedTile(tile, layers.reshape(-1, *tile.shape), drawn, read[:, rows, cols])
 
 
 @contextmanager
@@ -147,7 +172,3 @@ def land_pixels(lands: Sequence[Land], grid: Grid, tile_size: int) -> dict[Tile,
     if not sizes:
         raise InputError("The map would be empty: no pixel lies in both the region and its mask.")
     return sizes
-
-
-def tiles_on(lands: Sequence[Land], grid: Grid, tile_size: int) -> list[Tile]:
-    return list(land_pixels(lands, grid, tile_size))

@@ -1,7 +1,6 @@
 """A saved model applied to feature rasters or to a table."""
 
 import logging
-import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from os import PathLike, fspath
@@ -17,7 +16,7 @@ from gee_forest.errors import InputError, listing
 from gee_forest.features.expression import Expression
 from gee_forest.features.feature import Feature
 from gee_forest.features.sources import RasterBand
-from gee_forest.files import require_free, together
+from gee_forest.files import require_free, together, unchanged
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.grid import Grid
 from gee_forest.local.bands import band_features
@@ -25,12 +24,12 @@ from gee_forest.local.engine import LocalEngine
 from gee_forest.local.raster import Raster
 from gee_forest.mapping.export_files import as_rasters
 from gee_forest.mapping.extent import common_extent, crop_to, finest
-from gee_forest.mapping.kept import Recipe, Style, kept_in
 from gee_forest.mapping.legend import Legend
+from gee_forest.mapping.magnitudes import require_same_units
 from gee_forest.mapping.maps import ClassStyle, Coverage, write_map
+from gee_forest.mapping.recipe_schema import Recipe, Style, kept_in
 from gee_forest.mapping.saved_recipe import SAME_SIZE, recomputed
 from gee_forest.mapping.stack import Stack
-from gee_forest.mapping.units import require_same_units
 
 logger = logging.getLogger(__name__)
 
@@ -68,27 +67,24 @@ def predict(
         model = replace(model, training={**model.training, "magnitudes": {}})
     if not paths:
         raise InputError("Give the rasters, or the table, that hold the model's features.")
-    match output.suffix.lower():
-        case ".tif" | ".tiff":
-            may_replace = overwrite or (output.exists() and is_own_map(output, command="predict"))
-            require_free(output, paths, may_replace=may_replace)
-            # Beside the output, where there is room and where Dask's workers can read it.
-            output.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(".part", ".", output.parent) as scratch:
-                signing_in = connection or Connection()
-                paths = as_rasters(names, Path(scratch), signing_in, allow_gaps=allow_gaps)
-                rasters = [Raster(path) for path in dict.fromkeys(paths)]
-                return _predict_rasters(model, recipe, style, rasters, output)
-        case ".csv" if len(paths) == 1:
-            return _predict_table(model, paths[0], output, overwrite, extrapolate)
-    raise InputError("The output must be a .tif for rasters, or a .csv for one table.")
+    if output.suffix.lower() == ".csv" and len(paths) == 1:
+        return _predict_table(model, paths[0], output, overwrite, extrapolate)
+    if output.suffix.lower() not in (".tif", ".tiff"):
+        raise InputError("The output must be a .tif for rasters, or a .csv for one table.")
+    may_replace = overwrite or (output.exists() and is_own_map(output, command="predict"))
+    require_free(output, paths, may_replace=may_replace)
+    with together(output) as scratch:
+        paths = as_rasters(names, scratch, connection or Connection(), allow_gaps=allow_gaps)
+        rasters = [Raster(path) for path in dict.fromkeys(paths)]
+        files = [file for raster in rasters for file in raster.files]
+        require_free(output, files, may_replace=True)
+        with unchanged(files):
+            return _predict_rasters(model, recipe, style, rasters, scratch / output.name)
 
 
 def _predict_rasters(
     model: FrozenModel, recipe: Recipe, style: Style, rasters: list[Raster], output: Path
 ) -> Coverage:
-    files = [file for raster in rasters for file in raster.files]
-    require_free(output, files, may_replace=True)
     features = _features(model, recomputed(recipe, rasters), rasters)
     read = {n.path for one in features for n in one.expression.walk() if isinstance(n, RasterBand)}
     used = [raster for raster in rasters if str(raster.path) in read] or rasters
@@ -104,9 +100,7 @@ def _predict_rasters(
 
     stack = Stack(features, LocalEngine(grid, Path()))
     finish = _class_style(model, style) if model.classes else None
-    with together(output.parent, files) as scratch:
-        path = scratch / output.name
-        return write_map(model, stack, path, style=finish, command="predict", check=check)
+    return write_map(model, stack, output, style=finish, command="predict", check=check)
 
 
 def _class_style(model: FrozenModel, style: Style) -> ClassStyle:
@@ -186,10 +180,8 @@ def _require_same_codes(feature: Feature, learned: Mapping[str, int]) -> None:
         labels = {code: label for label, code in learned.items()}
         for label, code in found.items():
             # A model may have learned the bare values, without their names.
-            if learned.get(label, code) != code or labels.get(code, label) not in (
-                label,
-                f"{code}",
-            ):
+            is_its_label = labels.get(code, label) in (label, f"{code}")
+            if learned.get(label, code) != code or not is_its_label:
                 raise InputError(
                     f"{Path(band.path).name} has the value {code} for '{label}', but the model "
                     f"learned {listing(f'{n} for {text!r}' for text, n in learned.items())} in "

@@ -8,15 +8,14 @@ from pydantic import ValidationError
 
 from gee_forest.features.expression import Constant, Expression, Operation, walk
 from gee_forest.features.feature import Feature
-from gee_forest.features.neighbourhoods import FineWindow, Shift, Texture, Window
+from gee_forest.features.neighbourhoods import FineWindow, Shift, Texture, Window, reach
 from gee_forest.features.sources import Position, RasterBand
 from gee_forest.files import fingerprint
 from gee_forest.local.arithmetic import OPERATIONS
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
-from gee_forest.local.neighbourhoods import reach
 from gee_forest.local.raster import Raster
-from gee_forest.mapping.kept import PARTS, Recipe, StoredBand, damaged
+from gee_forest.mapping.recipe_schema import PARTS, Recipe, StoredBand, damaged
 
 NODES: dict[str, type[Expression]] = {
     kind.__name__: kind

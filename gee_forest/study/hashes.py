@@ -1,9 +1,8 @@
 """Fingerprints of file contents, which are remembered so that a rerun reads nothing again."""
 
-import glob
 import hashlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,9 @@ from typing import Any
 from pydantic import BaseModel
 from xxhash import xxh3_128
 
-from gee_forest.files import atomic, files_below, require_unchanged
+from gee_forest.files import atomic, files_below, fingerprint
+from gee_forest.local.scenes.listing import Listing
+from gee_forest.study.settings import Settings
 
 # A file younger than this may be rewritten within one tick of the file system's clock.
 SETTLED_NS = 2_000_000_000
@@ -56,9 +57,14 @@ class FileHashes:
         def noting(path: Path) -> str:
             return read.setdefault(str(path), self(path))
 
-        is_known = memory.question == question
+        def as_asked() -> str:
+            # The sources of a virtual raster may gain sidecars too.
+            return fingerprint(question, stamps_around(map(Path, memory.read)))
+
+        is_known = memory.question == as_asked()
         if not (is_known and all(self.holds(Path(n), one) for n, one in memory.read.items())):
-            memory.answer, memory.question, memory.read = work(noting), question, read
+            memory.answer, memory.read = work(noting), read
+            memory.question = as_asked()
         return memory.answer
 
     def save(self) -> None:
@@ -67,16 +73,32 @@ class FileHashes:
             scratch.write_text(self._memory.model_dump_json(), encoding="utf-8")
 
 
-def stamps_around(path: Path) -> Iterator[tuple[str, str]]:
-    """The stamps of a file or of a folder's files, and of whatever may be a sidecar."""
-    for one in sorted({path, path.resolve()}):
-        beside = sorted(one.parent.glob(f"{glob.escape(one.stem)}.*"))
-        files = (one, *beside, *(files_below(one) if one.is_dir() else ()))
-        yield from ((str(file), _stamp(file)) for file in files if file.is_file())
+def named_paths(settings: Settings, folder: Path) -> Iterator[Path]:
+    """The inputs, as far as they are known without opening one."""
+    for path in _paths_in(settings.model_dump(exclude={"output", "earthengine"})):
+        yield folder / path
+    # A single scene, or a part of a product, is described by files in the folders above it.
+    for top in (folder / one.folder for one in settings.imagery if one.folder):
+        for above in Listing(top).folders(top) if top.exists() else []:
+            yield from filter(Path.is_file, above.iterdir())
 
 
-def require_same_files(before: Mapping[str, str], now: Mapping[str, str]) -> None:
-    require_unchanged(name for name in {**before, **now} if before.get(name) != now.get(name))
+def _paths_in(value: Any) -> Iterator[Path]:
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, dict | tuple | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _paths_in(part)
+
+
+def stamps_around(paths: Iterable[Path]) -> dict[str, str]:
+    """The stamps of files or of folders' files, and of whatever may be their sidecars."""
+    named = {one for path in paths for one in (path, path.resolve())}
+    stems = {(one.parent, one.name.partition(".")[0]) for one in named}
+    files = [file for one in named if one.is_dir() for file in files_below(one)]
+    for folder in {one.parent for one in named}:
+        files += [one for one in folder.glob("*") if (folder, one.name.partition(".")[0]) in stems]
+    return {str(file): _stamp(file) for file in (*named, *files) if file.is_file()}
 
 
 def _stamp(path: Path) -> str:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def feature_image(study: "Study") -> Any:
     """An `ee.Image` with a band for each feature that Earth Engine computes, as the map sees it."""
-    with study.through("sample") as (inputs, done, _, _):
+    with study.through("sample") as (inputs, done, _):
         names = [one.name for one in inputs.features if one.is_remote]
         if not names:
             raise InputError(f"No feature of {study.path.name} comes from Earth Engine.")
@@ -25,7 +25,7 @@ def feature_image(study: "Study") -> Any:
 
 def prediction_image(study: "Study") -> Any:
     """An `ee.Image` of the band `prediction` and the model's bands, after the parity check."""
-    with study.through("fit") as (inputs, done, _, _):
+    with study.through("fit") as (inputs, done, _):
         model = load_model(done["fit"].folder / MODEL)
         stack = inputs.map_stack(model.features, done["sample"].facts)
         layers = checked_layers(inputs, done, model, stack).features

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.local.polygons import in_crs, in_sight
+from gee_forest.mapping.magnitudes import require_same_units
 from gee_forest.mapping.maps import ClassStyle, write_map
 from gee_forest.mapping.stack import Stack
-from gee_forest.mapping.units import require_same_units
 from gee_forest.study.class_notes import require_class_target
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.masks import excluded_lands, map_legend

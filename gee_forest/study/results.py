@@ -16,8 +16,15 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from gee_forest.errors import GeeForestError, InputError, listing
-from gee_forest.files import atomic, fingerprint, read_json, set_sidecars_aside, write_json
+from gee_forest.errors import InputError, listing
+from gee_forest.files import (
+    atomic,
+    fingerprint,
+    read_json,
+    set_sidecars_aside,
+    sole_run,
+    write_json,
+)
 from gee_forest.study.hashes import FileHashes
 
 FORMAT = 1
@@ -81,14 +88,7 @@ class ResultsFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        from filelock import FileLock, Timeout  # Slow to import, for a rerun with nothing to do.
-
-        self.cache.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.cache / "lock").acquire(blocking=False)
-        except Timeout as error:
-            raise GeeForestError(f"Another run is using {self.path}. Wait for it.") from error
-        with lock:
+        with sole_run(self.cache / "lock", self.path):
             self.records, self.about = self._read_ledger()
             self.move_in()
             try:

@@ -10,14 +10,15 @@ from functools import cached_property, partial
 from importlib import import_module
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from gee_forest.files import fingerprint
-from gee_forest.study.hashes import Hasher, require_same_files, stamps_around
+from gee_forest.features.products import PRODUCTS
+from gee_forest.files import fingerprint, require_same_files
+from gee_forest.study.hashes import Hasher, named_paths, stamps_around
 from gee_forest.study.results import Facts, Outcome, ResultsFolder, Steps
 from gee_forest.study.run import Run
 from gee_forest.study.settings import Settings
-from gee_forest.study.steps import PERIODS_FOLDER, STEPS, versions
+from gee_forest.study.steps import IDENTITY, PERIODS_FOLDER, STEPS, versions
 from gee_forest.study.study_file import read_settings
 from gee_forest.study.summary import cautions, headline
 
@@ -35,7 +36,6 @@ class Finished(NamedTuple):
 
     inputs: "Inputs"
     done: dict[str, Outcome]
-    results: ResultsFolder
     run: Run
 
 
@@ -71,17 +71,17 @@ class Runner:
         with results.locked():
             results.hashes.save()  # A run that is killed need not read the inputs again.
             results.require_free(name for step in wanted for name in STEPS[step].files)
-            fitted = results.records.get("fit")
+            fitted = _identity(results)
             # With no earlier results to keep whole, each step's files appear as it ends.
             outdates = any(one.key != keys.get(step) for step, one in results.records.items())
             for step in wanted:
                 steps.do(step, partial(self._work, step, steps.done))
                 if not outdates or step == last:
                     steps.publish()
-            has_periods, model = (results.path / PERIODS_FOLDER).exists(), steps.done.get("fit")
-            if has_periods and model and model.record.files != (fitted and fitted.files):
+            is_new_model = _identity(results) not in (fitted, None)
+            if is_new_model and (results.path / PERIODS_FOLDER).exists():
                 steps.notes.append(OLD_PERIODS)
-            yield Finished(self.inputs, steps.done, results, self._summary(steps))
+            yield Finished(self.inputs, steps.done, self._summary(steps))
 
     @cached_property
     def _survey(self) -> dict[str, dict[str, str]]:
@@ -94,8 +94,9 @@ class Runner:
             return {"files": files, "keys": step_keys(self.inputs, files)}
 
         settings = self.settings
-        named = _paths_in(settings.model_dump(exclude={"output", "earthengine"}))
-        stamps = [stamp for path in named for stamp in stamps_around(self.folder / path)]
+        if any(one.id.lower() not in PRODUCTS for one in settings.assets):
+            return work(self.results.hashes)  # Only the service knows if one was replaced.
+        stamps = stamps_around(named_paths(settings, self.folder))
         # The keys of imagery that may still gain scenes hold the day.
         day = any(not one.folder for one in settings.imagery) and str(date.today())
         question = fingerprint(settings.model_dump_json(), stamps, versions(), day)
@@ -104,10 +105,12 @@ class Runner:
     def _work(self, step: str, done: dict[str, Outcome], folder: Path) -> Facts:
         from gee_forest.study.staleness import input_hashes
 
+        if step == "fit" and (earlier := self.results.current(step)):
+            done = done | {step: earlier}  # It may only need a new title or style.
         with _logged_warnings() as warnings:
             facts = import_module(f"gee_forest.study.{step}").run(self.inputs, done, folder)
         require_same_files(self._survey["files"], input_hashes(self.inputs, self.results.hashes))
-        return facts | {"warnings": list(dict.fromkeys(one.getMessage() for one in warnings))}
+        return {"warnings": list(dict.fromkeys(one.getMessage() for one in warnings))} | facts
 
     def _summary(self, steps: Steps) -> Run:
         settings, results = self.settings, self.results
@@ -130,17 +133,13 @@ def recorded(settings: Settings) -> Facts:
     return json.loads(settings.model_dump_json(exclude={"earthengine": {"key_file"}}))
 
 
+def _identity(results: ResultsFolder) -> str | None:
+    return results.records["fit"].facts[IDENTITY] if "fit" in results.records else None
+
+
 def _up_to(last: str, steps: Iterable[str]) -> list[str]:
     names = list(steps)
     return names[: names.index(last) + 1]
-
-
-def _paths_in(value: Any) -> Iterator[Path]:
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, dict | tuple | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _paths_in(part)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ def input_hashes(inputs: Inputs, hashes: Hasher) -> dict[str, str]:
     settings = inputs.settings
     masks = [mask for mask in settings.region.masks if not mask.land_cover]
     layers = [settings.plots.path, settings.region.path, *(one.path for one in settings.polygons)]
-    layers += [mask.path for mask in masks if mask.is_layer]
+    layers += [settings.estimate.strata, *(mask.path for mask in masks if mask.is_layer)]
     if trees := settings.trees:
         layers += [trees.path, *trees.table_files.values()]
     rasters = [*settings.raster_files, settings.grid.like]
@@ -58,14 +58,20 @@ def input_hashes(inputs: Inputs, hashes: Hasher) -> dict[str, str]:
         if folder := imagery.local_scenes:
             for scene in inputs.layout.scenes_in(folder):
                 if _holds(imagery, shifts, scene):
-                    found[scene_name(folder, scene)] = digest(hashes, scene.files)
+                    found[scene_name(folder, scene)] = scene_digest(hashes, scene)
                 elif _holds(imagery, [map_shift(settings)], scene):
-                    found[FOR_MAP + scene_name(folder, scene)] = digest(hashes, scene.files)
+                    found[FOR_MAP + scene_name(folder, scene)] = scene_digest(hashes, scene)
     return found
 
 
 def digest(hashes: Hasher, files: Iterable[Path], *tags: str) -> str:
     return fingerprint([hashes(part) for file in files for part in _parts_of(file)], tags)
+
+
+def scene_digest(hashes: Hasher, scene: Scene) -> str:
+    """The scaling may come from a GIS's sidecar, which is not among the files."""
+    scaling = {name: (one.gain, one.bias, one.nodata) for name, one in scene.bands.items()}
+    return digest(hashes, scene.files, repr(sorted(scaling.items())))
 
 
 def scene_name(folder: Folder, scene: Scene) -> str:
@@ -87,7 +93,7 @@ def _parts_of(path: Path) -> list[Path]:
         siblings = (file for file in path.parent.iterdir() if file.stem == path.stem)
         return sorted(file for file in siblings if file.suffix.lower() in SHAPEFILE_PARTS)
     # A GeoPackage that is open in QGIS keeps its latest edits in a journal beside it.
-    journal = path.with_name(f"{path.name}-wal")
+    journal = Path(f"{path.resolve()}-wal")
     return [path, journal] if journal.exists() and journal.stat().st_size else [path]
 
 

@@ -33,10 +33,15 @@ class Step(NamedTuple):
 
 # The model file carries these for `predict`.
 MAP_STYLE = {"colours", "min_area_ha"}
+# The fact of a fit that names its model, whatever the title and the style.
+IDENTITY = "identity"
+# The strata's areas weight the scores.
+STRATA = {"stratum_areas", "strata", "strata_layer", "strata_id", "strata_area_ha"}
 STEPS = {
     "sample": Step(None, (SAMPLES, POLYGON_PIXELS)),
     "fit": Step(
-        {"classes": True, "model": True, "validation": True, "title": True, "output": MAP_STYLE},
+        dict.fromkeys(["classes", "model", "validation", "title"], True)
+        | {"output": MAP_STYLE, "estimate": STRATA},
         (MODEL, VALIDATION, PREDICTIONS),
     ),
     "map": Step({"output": True}, (MAP, UNCERTAINTY, CLASSES, PIXELS)),

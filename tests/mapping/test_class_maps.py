@@ -66,6 +66,14 @@ def test_overviews_hold_only_classes(tmp_path):
         assert set(np.unique(dataset.read())) <= {0, 2}
 
 
+def test_forest_is_green_and_water_blue_unless_the_user_says_otherwise():
+    classes = {"dryout": 1, "Forest": 2, "village": 3, "water": 4}
+    strongest = [np.argmax(colour) for colour in Legend.of(classes).palette.values()]
+    assert strongest == [0, 1, 0, 2]
+    assert Legend.of(classes, {"forest": "red"}).colours["Forest"] == "#ff0000"
+    assert len(set(Legend.of(classes, {"dryout": "#117733"}).colours.values())) == 4
+
+
 def test_every_class_has_a_colour_of_its_own():
     classes = {f"c{value}": value for value in range(100)}
     legend = Legend.of(classes, {"c5": Legend.of(classes).colours["c0"]}, "plantation")

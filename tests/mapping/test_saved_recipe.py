@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import gee_forest as gf
 from gee_forest.files import fingerprint
-from gee_forest.mapping.kept import PARTS
+from gee_forest.mapping.recipe_schema import PARTS
 from tests.frozen.fuzzing import ANYTHING, change_json, pick
 from tests.frozen.test_stored import STORED
 from tests.makers import make_grid, read_raster, write_raster

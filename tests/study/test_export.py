@@ -312,7 +312,8 @@ def test_a_repeated_task_replaces_what_was_collected(new_study, earth_engine):
     first = export(study := new_study(), wait=True)
     (task,), (folder,) = first.tasks, first.collected
     before = read_raster(folder / "map.tif")
-    tasks(study, "retry", task.id), tasks(study, "wait")
+    assert "delete the study's map.tif" in str(tasks(study, "retry", task.id))
+    tasks(study, "wait")
     # As if its sources had changed meanwhile. The file keeps its size.
     bucket, name = earth_engine.buckets["test-bucket"], f"{task.name}-{0:010d}-{0:010d}.tif"
     old, new = before[100, 100].tobytes(), np.float32(123).tobytes()

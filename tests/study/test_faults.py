@@ -6,14 +6,18 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
+import rasterio
+import rasterio.shutil
 import shapely
 from geopandas import GeoSeries
 from hypothesis import given
@@ -21,12 +25,12 @@ from hypothesis import strategies as st
 
 import gee_forest as gf
 from gee_forest.cli import main
-from gee_forest.files import together
+from gee_forest.files import together, unchanged
 from gee_forest.study import fit, hashes
 from gee_forest.study.estimate.table import write_layer as write_layer_of
 from gee_forest.study.results import ResultsFolder, Steps
-from tests.makers import UTM, SmallStudy, make_grid, write_layer
-from tests.update.conftest import Forest
+from tests.makers import UTM, SmallStudy, make_grid, write_layer, write_raster
+from tests.update.conftest import STUDY, Forest
 
 LINEAR = '[model]\nname = "mlr"\nselection = "none"\n'
 FILES = {"one": ("a", "a.aux.xml", "b"), "two": ("c",), "three": ("d", "e")}
@@ -131,7 +135,7 @@ def test_a_newer_ledger_is_refused_whatever_it_holds(tmp_path):
 
 def test_files_written_together_are_never_mixed(tmp_path):
     def write(text, during=lambda: None):
-        with together(tmp_path / "out", [source]) as scratch:
+        with together(tmp_path / "out/chm.tif") as scratch, unchanged([source]):
             for name in ("chm.tif", "chm_dtm.tif"):
                 (scratch / name).write_text(text)
             during()
@@ -147,6 +151,21 @@ def test_files_written_together_are_never_mixed(tmp_path):
     with pytest.raises(gf.InputError, match="source changed during the run"):
         write("new", lambda: source.write_text("22"))
     assert set(contents(tmp_path / "out").values()) == {"old"}
+
+
+def test_an_output_takes_one_run_at_a_time_and_what_a_killed_one_left_goes(tmp_path):
+    with together(output := tmp_path / "map.tif") as scratch:
+        (scratch / "map.tif").write_text("first")
+        with pytest.raises(gf.GeeForestError, match="Another run"), together(output):
+            pass
+        with together(tmp_path / "other.tif"):
+            pass
+    assert output.read_text() == "first"
+    scratch.mkdir(parents=True)
+    (scratch / "half.tif").touch()
+    with together(output):
+        pass
+    assert list(tmp_path.iterdir()) == [output]
 
 
 @pytest.fixture(scope="module")
@@ -168,7 +187,7 @@ def study(finished, tmp_path, monkeypatch):
 
 def test_a_step_that_comes_out_otherwise_outdates_the_later_ones(study, monkeypatch):
     (study.results / "model.gfm").unlink()
-    monkeypatch.setattr(type(study.open()[1]), "title", "As with another version of a library")
+    monkeypatch.setattr(fit, "ceiling", lambda *_: 1e6)  # As with another version of a library.
     (study.results / "periods").mkdir()
     found = study.fit()
     assert "map.tif was out of date" in str(found) and "maps of an earlier fit" in str(found)
@@ -197,6 +216,44 @@ CHANGES = {
 def test_what_is_remembered_hides_no_change(study, change):
     CHANGES[change](study.path.parent)
     assert study.sample().ran == ("sample",)
+
+
+def test_a_mask_that_appears_beside_the_source_of_a_virtual_raster_counts(small):
+    rasterio.shutil.copy(small.folder / "bands.tif", small.folder / "all.vrt", driver="VRT")
+    study = gf.Study.load(small.write(sources='[[rasters]]\npath = "all.vrt"'))
+    assert study.sample().ran and not study.sample().ran
+    write_raster(small.folder / "bands.tif.msk", small.bands[:1].astype("uint8"))
+    assert study.sample().ran
+
+
+def test_an_edit_in_the_journal_of_a_linked_geopackage_counts(small):
+    write_layer(real := small.folder / "real.gpkg", [shapely.box(*make_grid().bounds)], age=[1])
+    (small.folder / "link.gpkg").symlink_to(real)
+    study = gf.Study.load(small.write('[region]\npath = "link.gpkg"'))
+    with closing(sqlite3.connect(real, isolation_level=None)) as gis:
+        gis.execute("PRAGMA journal_mode = WAL")
+        assert study.sample().ran
+        gis.execute("CREATE TABLE edited (id INTEGER)")
+        assert study.sample().ran
+
+
+def test_a_scale_in_the_sidecar_of_a_scene_counts(tmp_path):
+    study, found = Forest(tmp_path).create().write(), []
+    for scale in "0.0001", "0.0002":
+        scaled = SCALED.replace(">2<", f">{scale}<")
+        (tmp_path / "scenes/S2_20200701.tif.aux.xml").write_text(scaled)
+        found.append(study.sample().samples["B4"][0])
+    assert found[1] == pytest.approx(2 * found[0])
+
+
+def test_metadata_that_appears_beside_a_single_scene_counts(tmp_path):
+    one = STUDY.replace('"scenes"', '"scenes/S2_20200701.tif"')
+    study = Forest(tmp_path).create().write(study=one)
+    assert study.sample().ran
+    item = {"type": "Feature", "stac_version": "1.0.0", "id": "S2_20200701", "assets": {}}
+    item["properties"] = {"datetime": "2020-07-01T03:00:00Z", "eo:cloud_cover": 1}
+    (tmp_path / "scenes/item.json").write_text(json.dumps(item))
+    assert study.sample().ran
 
 
 def test_a_sidecar_that_changes_midway_stops_the_run(study, monkeypatch):
@@ -268,7 +325,7 @@ def test_a_stop_leaves_no_scratch_file_and_no_traceback(tmp_path, stop):
         "import pathlib, signal, gee_forest as gf, gee_forest.cli, gee_forest.files\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
         "def predict(*arguments, **options):\n"
-        "    with gf.files.together(pathlib.Path()):\n"
+        "    with gf.files.together(pathlib.Path('out.tif')):\n"
         f"        signal.raise_signal({int(stop)})\n"
         "gf.predict = predict\n"
         "gf.cli.main(['predict', 'model.gfm', 'in.tif', '-o', 'out.tif'])"

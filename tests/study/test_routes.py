@@ -172,7 +172,7 @@ def test_an_exported_prediction_of_uploaded_trees_serves_the_map(
 
 
 def test_the_plan_weighs_the_region_and_the_model(copy, earth_engine, monkeypatch):
-    with copy().through("fit") as (inputs, done, _, _):
+    with copy().through("fit") as (inputs, done, _):
         model = gf.load_model(done["fit"].folder / "model.gfm")
         stack = inputs.map_stack(model.features, done["sample"].facts)
 

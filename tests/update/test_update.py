@@ -182,6 +182,27 @@ def test_a_new_model_starts_a_new_series_but_the_same_model_does_not(maps):
     assert (maps.periods / "2021/map.tif").read_bytes() != old
 
 
+def test_a_new_title_or_style_trains_nothing_and_keeps_the_series(maps, monkeypatch):
+    plots = pd.read_csv(maps.folder / "plots.csv")
+    plots.assign(volume=np.where(plots.volume > 200, "old", "young")).to_csv(
+        maps.folder / "plots.csv"
+    )
+    classes = MAPS_ONLY.replace('unit = "m3/ha"', "").replace("mlr", "mlc")
+    maps.write(study=classes).fit()
+    maps.update()
+    style = '[output]\ncolours = { old = "red" }\nmin_area_ha = 1\n'
+    study = maps.write(style, f'title = "New"\n{classes}')
+    with monkeypatch.context() as patch:
+        patch.delattr("gee_forest.study.fit.train")
+        restyled = study.fit()
+    assert restyled.validation["title"] == "New" and "earlier fit" not in str(restyled)
+    assert restyled.model.training["style"]["min_area_ha"] == 1
+    (maps.results / "model.gfm").unlink()
+    assert study.fit().done["fit"].record.files == restyled.done["fit"].record.files
+    maps.update()
+    assert not (maps.results / "periods-earlier-1").exists()
+
+
 def test_a_killed_run_resumes_and_a_second_run_is_kept_out(maps, mapped):
     maps.add_scene("2021-07-01")
     maps.add_scene("2022-07-01")

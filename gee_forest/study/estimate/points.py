@@ -12,7 +12,7 @@ from gee_forest.estimation.means import estimate_means
 from gee_forest.estimation.survey import WHOLE, Points, Units
 from gee_forest.estimation.zonal_zones import Zones, centres_in_pixels
 from gee_forest.grid import Grid
-from gee_forest.mapping.units import require_same_units
+from gee_forest.mapping.magnitudes import require_same_units
 from gee_forest.plots import status
 from gee_forest.plots.cells import class_key, label_key
 from gee_forest.plots.layers import LAYER_SUFFIXES
@@ -49,7 +49,7 @@ def first_phase_means(field: FieldPlots) -> tuple[pd.DataFrame, NamedUnits]:
             "points that have predictors only."
         )
     area_ha = _hectares(inputs, table, len(units.labels))
-    strata = stratum_areas(field, units, area_ha[WHOLE])
+    strata = stratum_areas(inputs, units, area_ha[WHOLE])
     design = field.design(is_point, strata)
     if field.lacks_design()[is_point].any():
         raise InputError(
@@ -95,7 +95,7 @@ def table_means(field: FieldPlots) -> tuple[pd.DataFrame, NamedUnits]:
     )
     found = estimate_means(
         Units(area_ha=area_ha, map_mean=np.append(np.average(predicted, weights=sizes), predicted)),
-        field.sample(members, stratum_areas(field, units, area_ha[WHOLE])),
+        field.sample(members, stratum_areas(inputs, units, area_ha[WHOLE])),
         points,
         **inputs.settings.estimate.options,
     )

@@ -10,15 +10,15 @@ from gee_forest.earthengine.ledger import Task
 from gee_forest.earthengine.manifest import SUFFIX, Manifest, piece_name, piece_of
 from gee_forest.earthengine.storage import Storage
 from gee_forest.errors import EarthEngineError, InputError, listing
-from gee_forest.files import together
+from gee_forest.files import together, unchanged
 from gee_forest.frozen.model import load_model
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.raster import Raster
 from gee_forest.mapping.export_files import download_all
-from gee_forest.mapping.maps import TILE_SIZE, tiles_on, write_map
+from gee_forest.mapping.maps import TILE_SIZE, land_pixels, write_map
 from gee_forest.mapping.mosaic import write_mosaic
-from gee_forest.mapping.stack import Stack
+from gee_forest.mapping.stack import GDAL_CACHE_BYTES, Stack
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.map import class_style
 from gee_forest.study.steps import CLASSES, MAP, MODEL, UNCERTAINTY
@@ -91,7 +91,7 @@ def _require_sound(manifest: Manifest, files: list[Path], folder: Path) -> None:
     if manifest.what == "samples":
         read_sample_table(manifest, folder)
         return
-    with tempfile.TemporaryDirectory() as scratch, rasterio.Env(GDAL_CACHEMAX=128 << 20):
+    with tempfile.TemporaryDirectory() as scratch, rasterio.Env(GDAL_CACHEMAX=GDAL_CACHE_BYTES):
         write_mosaic(manifest.name, files, manifest, Path(scratch))
         # Only reading it all shows a file that was cut short on its way from Drive.
         for path in files:
@@ -102,14 +102,14 @@ def _require_sound(manifest: Manifest, files: list[Path], folder: Path) -> None:
 
 def _write_map(inputs: Inputs, manifest: Manifest, folder: Path) -> None:
     is_same_grid = manifest.grid.place_in(inputs.grid) == inputs.grid.whole
-    tiles = tiles_on(inputs.region_lands, inputs.grid, manifest.square)
+    tiles = land_pixels(inputs.region_lands, inputs.grid, manifest.square)
     if not is_same_grid or not all(map(manifest.holds, tiles)):
         raise InputError(
             f"The pieces in {folder} are complete, but the study's grid or region has changed "
             "since their export. Restore it, or delete that folder and export anew."
         )
     model, files = load_model(folder / MODEL), [folder / name for name in manifest.files]
-    with together(folder, files) as made, tempfile.TemporaryDirectory() as scratch:
+    with together(folder / MAP) as made, unchanged(files), tempfile.TemporaryDirectory() as scratch:
         path = write_mosaic(manifest.name, files, manifest, Path(scratch))
         layers = Stack(band_features(Raster(path), str(path)), LocalEngine(inputs.grid, Path()))
         write_map(

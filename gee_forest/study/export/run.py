@@ -54,7 +54,7 @@ def export(
         exports = list(sample_exports(inputs, wanted_samples(inputs)))
         notes = _left(inputs.features)
     else:
-        with study.through("sample" if what == "all-features" else "fit") as (inputs, done, _, run):
+        with study.through("sample" if what == "all-features" else "fit") as (inputs, done, run):
             exports, notes = _image_exports(what, inputs, done)
         if run.ran:
             heading, notes = run.summary, [*run.notes, *notes]

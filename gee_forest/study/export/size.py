@@ -17,7 +17,7 @@ from gee_forest.study.export.samples import PIXELS_PER_TASK
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.plan import grid_size
 from gee_forest.study.results import ResultsFolder
-from gee_forest.study.settings.export import SHARD
+from gee_forest.study.settings.output import SHARD
 from gee_forest.study.staleness import current_steps
 from gee_forest.study.steps import MODEL
 from gee_forest.study.years import plot_shifts

@@ -14,6 +14,7 @@ from gee_forest.errors import EarthEngineError, GeeForestError, InputError, list
 from gee_forest.study.display import summary_html
 from gee_forest.study.export.collect import collect, manifest_of
 from gee_forest.study.inputs import Inputs
+from gee_forest.study.steps import MAP, SAMPLES
 
 if TYPE_CHECKING:
     from gee_forest.study.study import Study
@@ -75,13 +76,13 @@ def tasks(
     if action == "collect":
         require_success([task for task in now if ids and task.state != "unknown"])
         return collect_all(inputs, now, anew=bool(ids))
-    if action != "list":
-        now = [task for task in now if ids or task.state in APPLIES_TO[action]]
-        if now and not (ids or every):
-            named = listing(f"{task.id} ({task.name})" for task in now)
-            raise InputError(f"Say which tasks to {action}, with --id or --all: {named}.")
-        now = inputs.tasks.cancel(now) if action == "cancel" else _retry(inputs, now)
-    return TaskList(tuple(now))
+    if action == "list":
+        return TaskList(tuple(now))
+    now = [task for task in now if ids or task.state in APPLIES_TO[action]]
+    if now and not (ids or every):
+        named = listing(f"{task.id} ({task.name})" for task in now)
+        raise InputError(f"Say which tasks to {action}, with --id or --all: {named}.")
+    return _retry(inputs, now) if action == "retry" else TaskList(tuple(inputs.tasks.cancel(now)))
 
 
 def start(inputs: Inputs, exports: Sequence[Export], to: Destination) -> list[Task]:
@@ -100,12 +101,19 @@ def start(inputs: Inputs, exports: Sequence[Export], to: Destination) -> list[Ta
     return tasks.submit(jobs)
 
 
-def _retry(inputs: Inputs, found: Sequence[Task]) -> list[Task]:
+def _retry(inputs: Inputs, found: Sequence[Task]) -> TaskList:
     """What was collected of an earlier attempt stays on disk, but no longer counts."""
+    notes = []
     for task in found:
-        if task.state in ("succeeded", "unknown") and (manifest := manifest_of(inputs, task)):
+        manifest = manifest_of(inputs, task)
+        if task.state in ("succeeded", "unknown") and manifest and manifest.files:
             manifest.model_copy(update={"files": {}}).save(inputs.exports / task.name)
-    return inputs.tasks.retry(found)
+            result = SAMPLES if manifest.what == "samples" else MAP
+            notes.append(
+                f"Results that were made from {task.name} stay as they are. If its sources have "
+                f"changed, collect it, delete the study's {result} and run the study again."
+            )
+    return TaskList(tuple(inputs.tasks.retry(found)), notes=tuple(notes))
 
 
 def collect_all(inputs: Inputs, found: Sequence[Task], *, anew: bool) -> TaskList:

@@ -10,7 +10,7 @@ from gee_forest.local.scenes.scene import Scene
 from gee_forest.mapping.stack import Stack
 from gee_forest.study.imagery import count_name, require_cloud_bands, scenes_of
 from gee_forest.study.settings.sources import ImagerySettings
-from gee_forest.study.staleness import digest, scene_name
+from gee_forest.study.staleness import scene_digest, scene_name
 from gee_forest.study.update.model import SavedModel
 from gee_forest.study.update.periods import Period
 
@@ -37,7 +37,7 @@ class PeriodImagery:
     def on_disk(self) -> dict[str, str]:
         """A fingerprint of each of the period's local scenes."""
         return {
-            scene_name(imagery.local_scenes, scene): digest(self.saved.results.hashes, scene.files)
+            scene_name(imagery.local_scenes, scene): scene_digest(self.saved.results.hashes, scene)
             for imagery, scenes in self._local_scenes()
             if imagery.local_scenes
             for scene in scenes

@@ -25,7 +25,7 @@ from gee_forest.study.runner import recorded
 from gee_forest.study.settings import Settings
 from gee_forest.study.settings.sources import ImagerySettings
 from gee_forest.study.staleness import FOR_ESTIMATES, LATE, input_hashes, scene_name
-from gee_forest.study.steps import MODEL, STEPS
+from gee_forest.study.steps import IDENTITY, MODEL, STEPS
 from gee_forest.study.update.periods import Period, periods_of
 from gee_forest.study.years import written_year
 
@@ -62,10 +62,6 @@ class SavedModel:
         files = {name: sha for name, sha in self.hashes.items() if name.startswith(FOR_ESTIMATES)}
         sections = self.inputs.settings.model_dump_json(include=STEPS["estimate"].sections)
         return fingerprint(__version__, files, sections)
-
-    @property
-    def unmoving(self) -> list[Feature]:
-        return [one for one in self.features if not seasons_in(one)]
 
     def studys_map(self, years_later: int | None) -> Outcome | None:
         """The map that `run` made with this model, if it is whole and of that year."""
@@ -124,7 +120,7 @@ def saved_model(results: ResultsFolder, inputs: Inputs) -> SavedModel:
     _require_same([f"the definition of {name}" for name in redefined])
     inputs.calibration.constants |= done["sample"].facts["constants"]
     region = inputs.settings.region.model_dump(mode="json")
-    key = fingerprint(done["fit"].record.files[MODEL], files, region, inputs.grid.to_json())
+    key = fingerprint(done["fit"].facts[IDENTITY], files, region, inputs.grid.to_json())
     return SavedModel(inputs, results, done, model, hashes, key)
 
 

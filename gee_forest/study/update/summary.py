@@ -8,7 +8,7 @@ import pandas as pd
 from gee_forest.errors import listing
 from gee_forest.report.numbers import percent
 from gee_forest.study.settings.units import why_no_estimates
-from gee_forest.study.update.model import SavedModel
+from gee_forest.study.update.model import SavedModel, seasons_in
 from gee_forest.study.update.periods import Period
 from gee_forest.study.update.work import CLOUDED, MAPPED, PeriodWork
 
@@ -64,11 +64,11 @@ def period_notes(results: Sequence[PeriodWork]) -> list[str]:
 
 
 def series_notes(saved: SavedModel) -> list[str]:
-    notes = []
-    if unmoving := saved.unmoving:
-        sources = defaultdict(list)
-        for feature in unmoving:
+    notes, sources = [], defaultdict(list)
+    for feature in saved.features:
+        if not seasons_in(feature):
             sources[feature.source].append(feature.name)
+    if sources:
         named = "; ".join(f"{source} ({listing(names, 3)})" for source, names in sources.items())
         notes.append(
             f"These sources are the same in every period: {named}. Change in them is unseen, and "

@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from gee_forest import __version__
-from gee_forest.files import fingerprint
+from gee_forest.files import fingerprint, require_same_files
 from gee_forest.mapping.maps import EmptyMapError
 from gee_forest.mapping.pixel_sample import PixelSample
 from gee_forest.plots.output import write_csv
 from gee_forest.study.estimate.table import DIGITS, write_estimates, write_layer
 from gee_forest.study.estimate.units import read_units
-from gee_forest.study.hashes import require_same_files
 from gee_forest.study.map import make_map
 from gee_forest.study.results import Facts, Outcome, Steps
 from gee_forest.study.settings.units import why_no_estimates
