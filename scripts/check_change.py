@@ -1,5 +1,7 @@
 """How often units are flagged as changed between synthetic maps, with and without a harvest.
 
+`damaged` stands lose 12 % of their volume and `felled` ones 90 %. Each are 15 % of all stands.
+
 Run from the repository's root: python -m scripts.check_change [SEEDS]
 """
 
@@ -8,6 +10,7 @@ import sys
 import numpy as np
 import pandas as pd
 
+from gee_forest.estimation.change_noise import image_noise
 from tests.estimation import pairs
 
 FLAGS = ["exceeds_error", "stands_out"]
@@ -22,7 +25,11 @@ def rates(kind, seed):
         "large": pair.cells(16),
         "whole": np.zeros_like(pair.stands),
     }
-    found = {name: pair.change(units)[FLAGS].mean() for name, units in layers.items()}
+    noise = image_noise(pair.before, pair.after)
+    found = {name: pair.change(units, noise)[FLAGS].mean() for name, units in layers.items()}
+    after = pair.after
+    damaged = pair.harvested(0.15, taken=0.12)
+    found["damaged"], pair.after = pair.change(pair.stands)[FLAGS].loc[damaged].mean(), after
     felled = pair.harvested(0.15)
     stands = pair.change(pair.stands)[FLAGS]
     found |= {"felled": stands.loc[felled].mean(), "not felled": stands.drop(felled).mean()}
@@ -38,7 +45,13 @@ def main(seeds=20):
     table = 100 * pd.concat(runs, names=["noise", "seed", "flag"])
     for summary in ("mean", "max"):
         print(f"\nPer cent of units flagged, {summary} of {seeds} seeds")
-        print(table.groupby(["flag", "noise"], sort=False).agg(summary).sort_index().round(1))
+        print(
+            table.groupby(["flag", "noise"], sort=False)
+            .agg(summary)
+            .sort_index()
+            .round(1)
+            .to_string()
+        )
 
 
 if __name__ == "__main__":

@@ -37,12 +37,18 @@ def estimate_change(
     # A unit that stays at the model's least value, as open land does, has no part in the shift.
     shift = np.where(change == 0, 0, noise.shift(level))
     relative = change - shift
-    relative_se = noise.sd(pixels, level)
-    scores, is_faint = -noise.direction * relative / relative_se, np.abs(relative) < noise.faint
-    relative_se = relative_se * _inflation(scores, is_faint & (change != 0), pixels)
+    sd = noise.sd(pixels, level)
+    scores = -noise.direction * relative / sd
+    # Noise that follows the units' own borders, as a stand's leaf-out does, shows less in blocks.
+    # The units reveal it on the side away from real change.
+    relative_se = sd * _inflation(scores, scores > 0, QUIET_BULK, pixels)
+    # Many faint differences may be one forest type's look, or damage. So they stand out, but
+    # are not claimed as change.
+    is_faint = (np.abs(relative) < noise.faint) & (change != 0)
+    faint_se = sd * _inflation(scores, is_faint, BULK, pixels)
     t = stdtrit(noise.df(pixels), (1 + LEVEL) / 2)
     # Two maps cannot tell a shift of the imagery from growth everywhere, so all of it is error.
-    noise_se = np.hypot(relative_se, shift)
+    noise_se = np.hypot(np.maximum(relative_se, faint_se), shift)
     size, detectable = np.abs(change), t * noise_se
 
     # The model pulls high and low values towards the mean, and so shrinks a real change.
@@ -80,19 +86,14 @@ def response_of(observed: Values, predicted: Values) -> float:
     return float(covariance[0, 1] / covariance[0, 0]) if covariance[0, 0] > 0 else 1.0
 
 
-def _inflation(scores: Values, is_faint: np.ndarray, pixels: Values) -> Values:
-    """Noise that follows the units' own borders, as a stand's leaf-out does, shows less in blocks.
-
-    The units themselves reveal it, by their `scores` on the side away from real change, and
-    on both sides where many differ faintly, as when one forest type looks different.
-    """
+def _inflation(scores: Values, is_quiet: np.ndarray, bulk: float, pixels: Values) -> Values:
+    """How much more the quiet units of each class of size vary than blocks of that size do."""
     factors = np.ones(len(scores))
     known = np.flatnonzero(np.isfinite(scores))
     if classes := min(SIZE_CLASSES, len(known) // FEWEST_UNITS):
         for members in np.array_split(known[np.argsort(pixels[known], kind="stable")], classes):
-            for is_quiet, bulk in ((scores > 0, QUIET_BULK), (is_faint, BULK)):
-                if len(quiet := scores[members][is_quiet[members]]) >= FEWEST_UNITS / 3:
-                    factors[members] = np.maximum(factors[members], spread(quiet, bulk))
+            if len(quiet := scores[members][is_quiet[members]]) >= FEWEST_UNITS / 3:
+                factors[members] = max(1, spread(quiet, bulk))
     return factors
 
 

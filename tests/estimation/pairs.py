@@ -41,7 +41,7 @@ class Pair:
         self.after = self.after - taken * self.truth * np.isin(self.stands, felled)
         return felled
 
-    def change(self, units, **model):
+    def change(self, units, noise=None, **model):
         both = ~np.isnan(self.after - self.before)
         count = units.max() + 1
         pixels = np.bincount(units[both], minlength=count)
@@ -50,7 +50,8 @@ class Pair:
             for values in (self.before, self.after)
         )
         model = {"model_se": np.full(count, 30.0), "map_sd": 85.0, "response": 0.7} | model
-        return estimate_change(before, after, pixels, image_noise(self.before, self.after), **model)
+        noise = noise or image_noise(self.before, self.after)
+        return estimate_change(before, after, pixels, noise, **model)
 
 
 def pixel(pair):

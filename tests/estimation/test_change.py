@@ -13,15 +13,17 @@ FLAGS = ["exceeds_error", "stands_out"]
 
 @pytest.mark.parametrize("kind", [*pairs.NOISES, pairs.stripes, pairs.haze])
 def test_noise_alone_flags_few_units_and_a_harvest_is_found(kind):
-    large = []
+    # A forest type's shift is meant to stand out, as the maps cannot tell it from damage.
+    large, flags = [], FLAGS[:1] if kind is pairs.by_type else FLAGS
     for seed in (500, 501, 502):
         pair = Pair(seed).noisy(kind).clouded()
-        assert (pair.change(pair.stands)[FLAGS].mean() <= 0.1).all()
-        assert not pair.change(np.zeros_like(pair.stands))[FLAGS].any(axis=None)
-        large.append(pair.change(pair.cells(16))[FLAGS].mean())
+        noise = image_noise(pair.before, pair.after)
+        assert (pair.change(pair.stands, noise)[flags].mean() <= 0.1).all()
+        assert not pair.change(np.zeros_like(pair.stands), noise)[FLAGS].any(axis=None)
+        large.append(pair.change(pair.cells(16), noise)[FLAGS].mean())
         felled = pair.harvested(0.15)
         table = pair.change(pair.stands)[FLAGS]
-        assert table.loc[felled].all(axis=None) and (table.drop(felled).mean() <= 0.1).all()
+        assert table.loc[felled].all(axis=None) and (table[flags].drop(felled).mean() <= 0.1).all()
     assert np.mean(large) <= 0.1
 
 
@@ -105,9 +107,11 @@ def test_the_response_is_the_slope_on_the_observed_values():
     assert response_of(observed, predicted) == pytest.approx(np.polyfit(observed, predicted, 1)[0])
 
 
-def test_a_faint_shift_of_one_forest_type_is_no_change_and_hides_no_harvest():
+@pytest.mark.parametrize("difference", [25, -25])
+def test_a_faint_difference_in_many_stands_only_stands_out_and_hides_no_harvest(difference):
     pair = Pair(7).noisy(pairs.pixel)
-    pair.after += 25 * (pair.stands % 5 == 0)
-    assert (pair.change(pair.stands)[FLAGS].mean() <= 0.1).all()
+    pair.after += difference * (pair.stands % 5 == 0)
+    table = pair.change(pair.stands)
+    assert table.exceeds_error.mean() <= 0.1 and table.stands_out[::5].mean() >= 0.8
     felled = pair.harvested(0.1)
     assert pair.change(pair.stands)[FLAGS].loc[felled].all(axis=None)

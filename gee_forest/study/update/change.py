@@ -96,7 +96,7 @@ def _value_changes(
     table = table.assign(
         target_unit=unit, total_unit=per_area and per_area.total_unit, method="model-based"
     )
-    return table, {"headline": _headline(table, unit), "notes": []}
+    return table, {"headline": _headline(table, unit), "notes": _suspects(table.drop(WHOLE))}
 
 
 def _windows(read: Callable[[Tile], NDArray], grid: Grid, thinned: int) -> NDArray[np.float32]:
@@ -126,6 +126,16 @@ def _headline(table: pd.DataFrame, unit: str | None) -> str:
     if len(units):
         text += f"; {units.exceeds_error.sum():,} of {units.change.count():,} units beyond it"
     return text
+
+
+def _suspects(units: pd.DataFrame) -> list[str]:
+    if not (count := (units.stands_out & ~units.exceeds_error).sum()):
+        return []
+    return [
+        f"{count:,} of {units.change.count():,} units are within image noise, yet differ from "
+        "undisturbed land (`stands_out` in changes.csv). One in twenty does so by chance. More may "
+        "be thinning, storm or beetle damage, or one forest type that looks different: check them."
+    ]
 
 
 def _class_changes(

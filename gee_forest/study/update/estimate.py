@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.special import ndtri
 
 from gee_forest.estimation.methods import MODEL_ASSISTED
+from gee_forest.metrics import LEVEL
 from gee_forest.plots.output import read_written_csv
 from gee_forest.study import estimate
-from gee_forest.study.estimate.facts import LEVEL, describe
+from gee_forest.study.estimate.facts import describe
 from gee_forest.study.estimate.measure import per_hectare
 from gee_forest.study.estimate.table import MEANS, TEXT_COLUMNS, TOTALS
 from gee_forest.study.results import Outcome
@@ -65,12 +66,11 @@ def period_estimates(
 def _widened(
     table: pd.DataFrame, shift: float, limits: tuple[float, float], unit: str | None
 ) -> pd.DataFrame:
-    mean = table["mean"]
-    margin = np.hypot(table["mean_upper"] - mean, ndtri((1 + LEVEL) / 2) * shift)
+    mean, margin = table["mean"], ndtri((1 + LEVEL) / 2) * shift
     table = table.assign(
         mean_se=np.hypot(table["mean_se"], shift),
-        mean_lower=(mean - margin).clip(*limits),
-        mean_upper=(mean + margin).clip(*limits),
+        mean_lower=(mean - np.hypot(mean - table["mean_lower"], margin)).clip(*limits),
+        mean_upper=(mean + np.hypot(table["mean_upper"] - mean, margin)).clip(*limits),
         **{SHIFT: shift},
     )
     if per_area := per_hectare(unit):
