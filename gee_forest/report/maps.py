@@ -10,9 +10,8 @@ import rasterio
 import shapely
 from geopandas import GeoDataFrame, GeoSeries
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Colormap, ListedColormap, Normalize
+from matplotlib.colors import Colormap, ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
@@ -97,10 +96,9 @@ def unit_figure(grid: Grid, units: GeoDataFrame, label: str, region: GeoSeries |
     # Cutting leaves lines and points, which would be drawn.
     shapes = shapely.buffer(shapes, 0)
     drawn = GeoDataFrame(units[["mean"]], geometry=shapes).dropna()
-    lines = {"edgecolor": "white", "lw": min(0.6, 10 / len(drawn) ** 0.5)}
-    drawn.plot("mean", ax=axes, cmap="viridis", aspect=None, rasterized=len(drawn) > 300, **lines)
-    scale = ScalarMappable(Normalize(drawn["mean"].min(), drawn["mean"].max()), "viridis")
-    figure.colorbar(scale, ax=axes, label=f"Mean {label}", shrink=0.75)
+    look = {"edgecolor": "white", "lw": min(0.6, 10 / len(drawn) ** 0.5), "aspect": None}
+    bar = {"label": f"Mean {label}", "shrink": 0.75}
+    drawn.plot("mean", ax=axes, legend=True, legend_kwds=bar, rasterized=len(drawn) > 300, **look)
     if len(units) <= NAMED_UNITS:
         box = {"fc": "white", "alpha": 0.8, "lw": 0, "pad": 1.5}
         for name, spot in zip(units["unit"], shapely.point_on_surface(shapes), strict=True):
@@ -171,12 +169,8 @@ def _frame(axes: Axes, grid: Grid) -> None:
     rows = (0, grid.height) if grid.transform.e > 0 else (grid.height, 0)
     axes.set(xlim=(0, grid.width), ylim=rows, aspect=down_m / across_m)
     axes.set_axis_off()
-    _add_scale_bar(axes, grid.width, across_m)
-
-
-def _add_scale_bar(axes: Axes, width: int, pixel_m: float) -> None:
-    length_m = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, width * pixel_m)[1]
+    length_m = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, grid.width * across_m)[1]
     text = f"{length_m / 1000:g} km" if length_m >= 1000 else f"{length_m:g} m"
-    bar = AnchoredSizeBar(axes.transData, length_m / pixel_m, text, "lower left", pad=0.4)
+    bar = AnchoredSizeBar(axes.transData, length_m / across_m, text, "lower left", pad=0.4)
     bar.patch.set(alpha=0.85, edgecolor="none")
     axes.add_artist(bar)

@@ -60,11 +60,10 @@ def limits(row: Mapping[str, Any], name: str) -> str:
     return " to ".join(_within_margin(row, name, end) for end in ends) if _margin(row, name) else ""
 
 
-def with_margin(row: Mapping[str, Any], name: str) -> str:
-    """Both, as "41,200 ± 3,100"."""
-    if margin := _margin(row, name):
-        return f"{estimate(row, name)} ± {_within_margin(row, name, margin)}"
-    return estimate(row, name)
+def with_limits(row: Mapping[str, Any], name: str, unit: str) -> str:
+    """Both, as "41,200 t (38,100 to 44,900)". One margin would misstate a lopsided interval."""
+    ends = limits(row, name)
+    return " ".join(filter(None, [estimate(row, name), unit, ends and f"({ends})"]))
 
 
 def _margin(row: Mapping[str, Any], name: str) -> float:

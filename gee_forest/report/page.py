@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from gee_forest.files import atomic
 from gee_forest.report import numbers
@@ -14,7 +14,6 @@ FILTERS = ("cell", "decimals", "estimate", "figure", "limits", "percent", "raise
 def write_page(path: Path, **content: Any) -> None:
     environment = Environment(
         loader=PackageLoader("gee_forest.report", "."),
-        bytecode_cache=FileSystemBytecodeCache(),  # Compiling takes longer than filling in.
         autoescape=True,
         undefined=StrictUndefined,
         lstrip_blocks=True,

@@ -91,11 +91,11 @@ def _fit_cautions(settings: Settings, facts: Facts) -> list[str]:
             f"The model was fitted without {dropped:,} outliers. If their values are real, the map "
             f"is biased: on held-out plots it is off by {figure(facts['bias'])} on average."
         )
-    design = settings.design
-    if design.kind != "purposive" and design.stratum and not design.weight and "r2" in facts:
+    design, has_sizes = settings.design, settings.design.weight or settings.estimate.has_strata
+    if design.kind != "purposive" and design.stratum and not has_sizes:
         notes.append(
             "The scores count all plots alike. If some strata were sampled more densely, give "
-            "[design] weight, or the scores describe the plots and not the map."
+            "[design] weight or the strata's areas, or the scores describe only the plots."
         )
     if facts["groups"] < FEW_GROUPS:
         notes.append(

@@ -1,3 +1,5 @@
+import re
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -64,7 +66,9 @@ def test_the_total_is_the_maps_sum_corrected_by_the_residuals(small):
     assert whole["field_mean"] == pytest.approx(small.plots["volume"].mean())
     assert whole["gain"] == pytest.approx(small.plots["volume"].var() / errors.var())
     assert facts["whole"][0]["total"] == whole["total"] and facts["total_unit"] == "m³"
-    assert " m³ on 36.0 ha" in facts["headline"]
+    shown = re.match(r"(.+) m³ \((.+) to (.+)\) on 36.0 ha", facts["headline"].replace(",", ""))
+    written = whole[["total", "total_lower", "total_upper"]].tolist()
+    assert [*map(float, shown.groups())] == pytest.approx(written, abs=whole["total_se"] / 8)
     assert list(gpd.read_file(small.results / "estimates.gpkg")["unit"]) == ["all"]
 
 
@@ -228,9 +232,14 @@ def test_stratum_areas_weight_the_plots(small, keys):
     zones = ["north", "south"]
     write_layer(small.folder / "strata.gpkg", [box(0, -9, 60, 10), box(0, 10, 99, 60)], zone=zones)
     pd.DataFrame({"zone": zones, "ha": [6, 30]}).to_csv(small.folder / "strata.csv", index=False)
-    study(small, f'{REGION}{RANDOM}stratum = "zone"\n[estimate]\n{keys}').estimate()
+    text = f'{REGION}{RANDOM}stratum = "zone"\n'
+    assert any("count all plots alike" in note for note in study(small, text).fit().notes)
+    run = study(small, f"{text}[estimate]\n{keys}").estimate()
     means = small.plots.groupby("zone")["volume"].mean()
     assert estimates(small)["field_mean"]["all"] == pytest.approx(means @ [1 / 6, 5 / 6])
+    squares = (residuals(small) ** 2).groupby(small.plots["zone"]).mean()
+    assert run.facts["fit"]["rmse"] ** 2 == pytest.approx(squares @ [1 / 6, 5 / 6], rel=1e-4)
+    assert not any("count all plots alike" in note for note in run.notes)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
+import pandas as pd
 import pytest
 
-from gee_forest.study.estimate.measure import is_understood, per_hectare
+from gee_forest.study.estimate.measure import ceiling, is_understood, per_hectare
 
 ACRES = 2.4710538
 
@@ -73,3 +74,16 @@ def test_sizes_and_shares_have_none(unit):
 )
 def test_nothing_is_guessed(unit):
     assert per_hectare(unit) is None and not is_understood(unit)
+
+
+@pytest.mark.parametrize(
+    ("unit", "values", "most"),
+    [
+        ("%", [0, None, 100], 100),
+        ("%", [5, 130], None),
+        ("%", [-4, 90], None),
+        (None, [0, 1], None),
+    ],
+)
+def test_only_a_share_has_a_ceiling(unit, values, most):
+    assert ceiling(unit, pd.Series(values)) == most

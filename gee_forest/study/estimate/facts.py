@@ -9,7 +9,7 @@ from gee_forest.errors import listing
 from gee_forest.estimation.methods import NO_LAND
 from gee_forest.metrics import LEVEL
 from gee_forest.plots.output import records
-from gee_forest.report.numbers import figure, percent, with_margin
+from gee_forest.report.numbers import figure, percent, with_limits
 from gee_forest.study.estimate.units import ALL
 from gee_forest.study.settings import Settings
 
@@ -25,10 +25,10 @@ def describe(
     whole, units = records(table[table["unit"] == ALL]), table[table["unit"] != ALL]
     units, unit = units.drop_duplicates("unit"), whole[0]["target_unit"]
     answer = _class_areas(whole) if "class" in table else _amount(whole[0])
-    how = f"{100 * LEVEL:.0f} % interval, " if whole[0]["mean_se"] is not None else ""
+    how = f"{100 * LEVEL:.0f} % intervals, " if whole[0]["mean_se"] is not None else ""
     count = f"; {len(units):,} unit" + "s" * (len(units) > 1) if len(units) else ""
     return {
-        "headline": f"{answer} ({how}{whole[0]['method']}){count}",
+        "headline": f"{answer}; {how}{whole[0]['method']}{count}",
         "notes": notes + _whole_cautions(whole[0]) + _unit_cautions(units),
         "whole": whole,
         "units": len(units),
@@ -41,17 +41,16 @@ def describe(
 
 
 def _amount(row: Row) -> str:
-    mean = f"mean {with_margin(row, 'mean')} {row['target_unit']}".strip()
+    mean = f"mean {with_limits(row, 'mean', row['target_unit'])}"
     land = "" if row["area_ha"] is None else f" on {figure(row['area_ha'])} ha"
     if row["total"] is None:
         return mean + land
-    total = f"{with_margin(row, 'total')} {row['total_unit']}".strip()
-    return f"{total}{land}, {mean}"
+    return f"{with_limits(row, 'total', row['total_unit'])}{land}, {mean}"
 
 
 def _class_areas(rows: list[dict[str, Any]]) -> str:
     largest = sorted(rows, key=lambda row: -(row["total"] or 0))
-    areas = listing((f"{row['class']} {with_margin(row, 'total')} ha" for row in largest), 4)
+    areas = listing((f"{row['class']} {with_limits(row, 'total', 'ha')}" for row in largest), 4)
     return f"{areas}, of {figure(rows[0]['area_ha'])} ha"
 
 

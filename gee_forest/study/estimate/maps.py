@@ -180,7 +180,7 @@ def _sample(
     members = membership(owners, plots, (zones.count, len(rows)))
     areas = None
     if not model_based and field.is_probability:
-        areas = stratum_areas(field, units, area_ha)
+        areas = stratum_areas(field.inputs, units, area_ha)
         _follow_map(field, sums.at_pixels, np.setdiff1d(plots, unplaced))
     positions = None if np.isnan(rows).all() else _in_space(zones, rows, cols)
     return field.sample(members, areas, positions)

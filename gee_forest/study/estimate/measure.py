@@ -68,9 +68,9 @@ def is_understood(unit: str | None) -> bool:
 
 
 def ceiling(unit: str | None, observed: pd.Series) -> float | None:
-    """The most that a share can be. A plot above it shows that there is none, as for growth."""
+    """The most that a share can be. A plot below 0 or above it shows a rate, such as growth."""
     most = SHARES.get(_name(unit or ""))
-    return most if most and observed.max() <= most else None
+    return most if most and observed.dropna().between(0, most).all() else None
 
 
 def _name(unit: str) -> str:

@@ -78,7 +78,7 @@ def _with_units(field: FieldPlots, table: pd.DataFrame) -> pd.DataFrame:
         why = f"'{unit}' is not known as an amount per area" if unit else "the target has no unit"
         field.notes.append(
             f'There are no totals, as {why}. For totals, write [plots] unit like "m3/ha", '
-            '"t/mu" or "kg/m2".'
+            '"t/mu" or "kg/m2". For a share, "%" or "fraction" keeps the map within 100 or 1.'
         )
     elif per_area and table["area_ha"].isna().any():
         key = "[estimate] area_ha" if table["area_ha"].isna().all() else "[units] path and area_ha"

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from geopandas import GeoSeries
 
 from gee_forest.errors import InputError, listing
 from gee_forest.estimation.zonal import zonal_sums
@@ -10,7 +11,6 @@ from gee_forest.plots.cells import label_key
 from gee_forest.plots.layers import LAYER_SUFFIXES, read_polygons
 from gee_forest.plots.table import read_table
 from gee_forest.report.numbers import figure
-from gee_forest.study.estimate.plots import FieldPlots
 from gee_forest.study.estimate.units import NamedUnits, positive_numbers, unit_labels
 from gee_forest.study.inputs import Inputs
 
@@ -18,17 +18,11 @@ from gee_forest.study.inputs import Inputs
 TOLERANCE = 0.02
 
 
-def stratum_areas(field: FieldPlots, units: NamedUnits, area_ha: float) -> dict[str, float] | None:
-    """The hectares of each stratum, spelled as in the plot file. `area_ha` is the whole's."""
-    inputs, settings = field.inputs, field.inputs.settings.estimate
-    if not (settings.strata or settings.stratum_areas):
+def stratum_areas(inputs: Inputs, units: NamedUnits, area_ha: float) -> dict[str, float] | None:
+    """The hectares of each stratum, which must add up to the whole's `area_ha`."""
+    if not inputs.settings.estimate.has_strata:
         return None
-    if field.plots.stratum is None:
-        raise InputError("The strata have areas, but no plots. Set [design] stratum to a column.")
-    given = _read(inputs, units) if settings.strata else pd.Series(settings.stratum_areas)
-    spellings = {label_key(label): label for label in field.plots.stratum.unique()}
-    areas = given.groupby(lambda label: spellings.get(label_key(label), label)).sum()
-    areas = areas[areas > 0]
+    areas = _areas(inputs, units.shapes if units.region is None else units.region)
     if abs(areas.sum() / area_ha - 1) > TOLERANCE:
         raise InputError(
             f"The strata ({listing(areas.index)}) add up to {figure(areas.sum())} ha, but the "
@@ -38,7 +32,33 @@ def stratum_areas(field: FieldPlots, units: NamedUnits, area_ha: float) -> dict[
     return areas.to_dict()
 
 
-def _read(inputs: Inputs, units: NamedUnits) -> pd.Series:
+def score_weights(inputs: Inputs, used: np.ndarray) -> pd.Series | None:
+    """The `used` plots' weights, scaled so that each stratum counts by its area if it has one."""
+    plots, settings = inputs.plots, inputs.settings
+    weight = None if plots.weight is None else plots.weight[used]
+    if settings.design.kind == "purposive" or not settings.estimate.has_strata:
+        return weight
+    areas = _areas(inputs, inputs.region)
+    assert plots.stratum is not None
+    stratum = plots.stratum[used]
+    weight = pd.Series(1.0 if weight is None else weight, stratum.index)
+    weight = weight * stratum.map(areas) / weight.groupby(stratum).transform("sum")
+    # A stratum without an area lies beyond the land, or else the estimates will refuse it.
+    return weight.fillna(weight.min() if weight.notna().any() else 1)
+
+
+def _areas(inputs: Inputs, land: GeoSeries | None) -> pd.Series:
+    """The hectares of each stratum, spelled as in the plot file. Polygons are cut to the `land`."""
+    settings, stratum = inputs.settings.estimate, inputs.plots.stratum
+    if stratum is None:
+        raise InputError("The strata have areas, but no plots. Set [design] stratum to a column.")
+    given = _read(inputs, land) if settings.strata else pd.Series(settings.stratum_areas)
+    spellings = {label_key(label): label for label in stratum.unique()}
+    areas = given.groupby(lambda label: spellings.get(label_key(label), label)).sum()
+    return areas[areas > 0]
+
+
+def _read(inputs: Inputs, land: GeoSeries | None) -> pd.Series:
     settings = inputs.settings.estimate
     path = inputs.folder / str(settings.strata)
     name, area = settings.strata_id or str(inputs.settings.design.stratum), settings.strata_area_ha
@@ -49,7 +69,6 @@ def _read(inputs: Inputs, units: NamedUnits) -> pd.Series:
         raise InputError(f"Set [estimate] strata_area_ha to the column of areas in {path.name}.")
     polygons = read_polygons(path, layer=settings.strata_layer)
     table = read_table(path, wanted=[name], layer=polygons.attrs["layer"])
-    whole = units.shapes if units.region is None else units.region
-    zones = Zones(inputs.grid, polygons, region=whole, masks=inputs.mask_lands)
+    zones = Zones(inputs.grid, polygons, region=land, masks=inputs.mask_lands)
     sums = zonal_sums(zones, lambda tile: np.zeros((1, *tile.shape), np.float32))
     return pd.Series(sums.area_ha[1:], unit_labels(table, name)[polygons.index])

@@ -55,6 +55,10 @@ class EstimateSettings(Section):
         return self.model_dump(include={"min_plots"}, exclude_none=True)
 
     @property
+    def has_strata(self) -> bool:
+        return bool(self.strata or self.stratum_areas)
+
+    @property
     def has_first_phase(self) -> bool:
         return self.first_phase or self.phase is not None
 
@@ -76,8 +80,7 @@ class EstimateSettings(Section):
 
 def estimate_files(settings: "Settings") -> list[Path]:
     """The files that only the estimates depend on."""
-    paths = [settings.units and settings.units.path, settings.estimate.strata]
-    return [path for path in paths if path]
+    return [settings.units.path] if settings.units and settings.units.path else []
 
 
 def why_no_estimates(settings: "Settings") -> str | None:
