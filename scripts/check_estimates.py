@@ -12,13 +12,10 @@ error over standard error.
 import argparse
 from dataclasses import dataclass, replace
 from pathlib import Path
-from resource import RUSAGE_SELF, getrusage
-from time import process_time
 
 import numpy as np
 import pandas as pd
-import rasterio
-from rasterio.warp import Resampling, reproject
+from check_intervals import lidar_pixels
 from scipy.fft import irfft2, rfft2
 from scipy.sparse import csr_array, vstack
 from scipy.spatial import KDTree
@@ -175,23 +172,10 @@ SYNTHETIC = {
 }
 
 
-def lidar_land(folder):
-    """The 2008 bands and terrain, mean height, row and column of each pixel that lidar covers."""
-    layers = []
-    for name in ("landsat_2008", "dem", "slope"):
-        with rasterio.open(folder / f"{name}.tif") as raster:
-            layers.extend(raster.read(masked=True).astype(float).filled(np.nan))
-            onto = {"dst_transform": raster.transform, "dst_crs": raster.crs, "dst_nodata": np.nan}
-    layers.append(np.full_like(layers[0], np.nan))
-    with rasterio.open(folder / "lidar_p95_20m.tif") as lidar:
-        reproject(rasterio.band(lidar, 1), layers[-1], resampling=Resampling.average, **onto)
-    rows, columns = np.nonzero(np.isfinite(layers).all(axis=0))
-    pixels = np.dstack(layers)[rows, columns]
-    return pixels[:, :-1], pixels[:, -1], rows, columns
-
-
 def check_lidar(folder, samples):
-    given = lidar_land(folder)
+    pixels = lidar_pixels(folder)
+    truth = pixels.pop("target").to_numpy()
+    given = pixels.to_numpy(), truth, *pixels.index.to_frame().to_numpy().T
     whole, cuts = Land.of(*given), [Land.of(*given, block) for block in (3, 5, 10)]
     tables = [at_random(whole, seed) for seed in range(samples)]
     found = pd.concat(tables)
@@ -214,42 +198,12 @@ def check_synthetic(samples):
             report(name, [draw(land, seed) for seed, land in enumerate(lands)])
 
 
-def check_speed(units=50_000, plots=5000, points=20_000):
-    """Stands of 4 ha on 100 x 100 km. Each plot and point lies in one."""
-    random = np.random.default_rng(0)
-    centres = random.uniform(0, 100_000, (units + 1, 1, 3)) * [1, 1, 0]
-    area = np.r_[4.0 * units, np.full(units, 4.0)]
-
-    def scattered(count):
-        unit = random.integers(1, units + 1, count)
-        cells = np.r_[np.zeros(count, int), unit], np.tile(np.arange(count), 2)
-        members = csr_array((np.ones(2 * count), cells), shape=(units + 1, count))
-        predicted = random.normal(200, 50, count)
-        return {"members": members, "positions": centres[unit, 0], "predicted": predicted}
-
-    land = Units(
-        area_ha=area,
-        map_mean=random.normal(200, 40, units + 1),
-        pixels=area / PIXEL_HA,
-        positions=centres + random.uniform(-100, 100, (units + 1, POSITIONS, 3)),
-    )
-    sample = Sample(
-        observed=random.normal(200, 70, plots), design=Design(kind="random"), **scattered(plots)
-    )
-    pixels = Points(deviations=lambda: random.normal(size=(12, points)), **scattered(points))
-    start = process_time()
-    estimate_means(land, sample, pixels)
-    seconds, peak = process_time() - start, getrusage(RUSAGE_SELF).ru_maxrss / 2**10
-    print(f"{units:,} units and {plots:,} plots: {seconds:.1f} s of CPU, peak {peak:.0f} MB")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--samples", type=int, default=2000)
     arguments = parser.parse_args()
     with threadpool_limits(1):
-        check_speed()
         check_lidar(arguments.folder, arguments.samples)
         check_synthetic(arguments.samples // 40)
 

@@ -30,8 +30,8 @@ def lidar_pixels(folder):
     with rasterio.open(folder / "lidar_p95_20m.tif") as lidar:
         source = rasterio.band(lidar, 1)
         reproject(source, height, dst_nodata=np.nan, resampling=Resampling.average, **grid)
-    pixels = pd.DataFrame(columns | {"target": height.ravel()}).dropna()
-    return pixels.reset_index(drop=True)
+    places = pd.MultiIndex.from_product(map(range, height.shape), names=["row", "column"])
+    return pd.DataFrame(columns | {"target": height.ravel()}, places).dropna()
 
 
 def synthetic_pixels(count=6000):
@@ -67,6 +67,7 @@ def check(pixels, plots, seed, **settings):
 
 
 def repeat(pixels, plots, samples, **settings):
+    pixels = pixels.reset_index(drop=True)
     return pd.DataFrame([check(pixels, plots, seed, **settings) for seed in range(samples)])
 
 

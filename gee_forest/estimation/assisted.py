@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from gee_forest.estimation.design import Estimate, Layout, Pairs, combined, design_mean, ratio
+from gee_forest.estimation.design import (
+    Estimate,
+    Layout,
+    Pairs,
+    cells,
+    combined,
+    design_mean,
+    ratio,
+)
 from gee_forest.estimation.mapped import Mapped
 from gee_forest.estimation.survey import WHOLE, Sample
 
@@ -28,13 +36,10 @@ def assisted_means(mapped: Mapped, sample: Sample, layout: Layout) -> tuple[Esti
 
 def _third_moment(pairs: Pairs, deviation: np.ndarray, layout: Layout) -> np.ndarray:
     """Of each unit's weighted mean, from its clusters' scores about their stratum's mean."""
-    weight, clusters = layout.weight[pairs.plot], len(layout.stratum)
-    keys, of_pair = np.unique(
-        pairs.unit * clusters + layout.cluster[pairs.plot], return_inverse=True
-    )
+    weight = layout.weight[pairs.plot]
+    unit, cluster, of_pair = cells(pairs.unit, layout.cluster[pairs.plot])
     score = np.bincount(of_pair, deviation * ratio(weight, pairs.sum(weight)[pairs.unit], 0))
-    unit, cluster = np.divmod(keys, clusters)
-    cell = np.unique(layout.stratum[cluster] * pairs.units + unit, return_inverse=True)[1]
+    *_, cell = cells(unit, layout.stratum[cluster])
     centred = score - (np.bincount(cell, score) / np.bincount(cell))[cell]
     return np.bincount(unit, centred**3, pairs.units)
 

@@ -90,8 +90,7 @@ class Layout:
         return len(self.stratum) < len(self.cluster)
 
     def clusters_in(self, pairs: Pairs) -> np.ndarray:
-        distinct = np.unique(pairs.unit * len(self.stratum) + self.cluster[pairs.plot])
-        return np.bincount(distinct // len(self.stratum), minlength=pairs.units)
+        return np.bincount(cells(pairs.unit, self.cluster[pairs.plot])[0], minlength=pairs.units)
 
     def unstratified(self) -> "Layout":
         return Layout(self.weight, self.cluster, np.zeros_like(self.stratum))
@@ -130,6 +129,13 @@ def ratio(top: np.ndarray | float, bottom: np.ndarray, otherwise: float = np.nan
     return np.divide(top, bottom, out=out, where=bottom > 0)
 
 
+def cells(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct combinations of two numbers, and which of them each entry is."""
+    width = second.max(initial=0) + 1
+    keys, cell = np.unique(first * width + second, return_inverse=True)
+    return *np.divmod(keys, width), cell
+
+
 def design_mean(pairs: Pairs, values: np.ndarray, layout: Layout) -> Estimate:
     """Each unit's weighted mean of `values`, which has an entry for each pair."""
     weight = layout.weight[pairs.plot]
@@ -145,18 +151,17 @@ def design_variance(
 
     Both are NaN with fewer than two clusters.
     """
-    stratum, sizes, is_lonely = _pool_lonely_strata(layout.stratum)
-    keys = pairs.unit * len(stratum) + layout.cluster[pairs.plot]
-    keys, of_pair = np.unique(keys, return_inverse=True)
+    # Strata of one cluster become a single, last one.
+    sizes = np.bincount(layout.stratum)
+    pooled = np.where(sizes[layout.stratum] == 1, len(sizes), layout.stratum)
+    unit, cluster, of_pair = cells(pairs.unit, layout.cluster[pairs.plot])
     score, mass = np.bincount(of_pair, share * deviation), np.bincount(of_pair, share)
-    unit, cluster = np.divmod(keys, len(stratum))
     clusters = np.bincount(unit, minlength=pairs.units)
 
     # A cell is a stratum within a unit. The stratum's other clusters count with a score of zero.
-    keys, cell = np.unique(unit * len(sizes) + stratum[cluster], return_inverse=True)
-    unit, stratum = np.divmod(keys, len(sizes))
-    size, score = sizes[stratum], score * _leverage_factor(mass, unit[cell], cell)
-    centring = np.where(is_lonely[stratum], 0, np.bincount(cell, score) ** 2 / size)
+    unit, stratum, cell = cells(unit, pooled[cluster])
+    size, score = np.bincount(pooled)[stratum], score * _leverage_factor(mass, unit[cell], cell)
+    centring = np.where(stratum == len(sizes), 0, np.bincount(cell, score) ** 2 / size)
     part = np.maximum(np.bincount(cell, score**2) - centring, 0) * ratio(size, size - 1, 1)
     # A few heavy clusters tell less about the variance than their number suggests.
     effective = ratio(np.bincount(cell, mass**2) ** 2, np.bincount(cell, mass**4), 1)
@@ -180,13 +185,6 @@ def _leverage_factor(mass: np.ndarray, unit: np.ndarray, cell: np.ndarray) -> np
 
     even = (np.bincount(cell, mass) / np.bincount(cell))[cell]
     return np.where(mass > DOMINANT, np.sqrt(ratio(shown(even), shown(mass), 1)).clip(1), 1)
-
-
-def _pool_lonely_strata(stratum: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Strata of one cluster become a single, last one. Also each one's size, and which that is."""
-    sizes = np.bincount(stratum)
-    pooled = np.where(sizes[stratum] == 1, len(sizes), stratum)
-    return pooled, np.bincount(pooled, minlength=len(sizes) + 1), np.r_[sizes < 0, True]
 
 
 def combined(*parts: tuple[np.ndarray, np.ndarray | float]) -> tuple[np.ndarray, np.ndarray]:

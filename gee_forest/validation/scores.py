@@ -63,17 +63,13 @@ class Scorer:
         places = np.flatnonzero(rows), self._group[rows]
         return csr_array((self.weight[rows], places), shape=(len(rows), len(self._draws)))
 
-    def _intervals(self, predicted: np.ndarray, rows: np.ndarray, groups: int) -> dict[str, Any]:
-        resampled = self._resampled_scores(predicted, rows)
-        return {name: self._percentiles(values, groups) for name, values in resampled.items()}
-
     def _percentiles(self, values: np.ndarray, groups: int) -> list[float] | None:
         # Plain percentiles are too narrow for few groups, as the normal is against Student's t.
         tail = ndtr(stdtrit(min(groups - 1, self._freedom), (1 - LEVEL) / 2))
         finite = values[np.isfinite(values)]
         return np.quantile(finite, [tail, 1 - tail]).tolist() if finite.size else None
 
-    def _resampled_scores(self, predicted: np.ndarray, rows: np.ndarray) -> dict[str, np.ndarray]:
+    def _intervals(self, predicted: np.ndarray, rows: np.ndarray, groups: int) -> dict[str, Any]:
         observed, error = self.observed[rows], (predicted - self.observed)[rows]
         centre = observed.mean()
         terms = [error**2, np.abs(error), error, observed - centre, (observed - centre) ** 2]
@@ -84,7 +80,8 @@ class Scorer:
             variance = np.where(square - shift**2 > 1e-9 * square, square - shift**2, np.nan)
             rmse = np.sqrt(mse)
             rrmse = 100 * rmse / np.where(centre + shift > 1e-9 * centre, centre + shift, np.nan)
-        return {"r2": 1 - mse / variance, "rmse": rmse, "rrmse": rrmse, "mae": mae, "bias": bias}
+        scores = {"r2": 1 - mse / variance, "rmse": rmse, "rrmse": rrmse, "mae": mae, "bias": bias}
+        return {name: self._percentiles(values, groups) for name, values in scores.items()}
 
 
 def _pooled(strata: np.ndarray) -> np.ndarray:
@@ -103,9 +100,7 @@ def _resample(stratum: np.ndarray, random: np.random.Generator) -> np.ndarray:
         if (count := len(members)) > 1:
             for column in range(0, RESAMPLES, AT_ONCE):
                 picks = AT_ONCE * random.integers(count, size=(count - 1, AT_ONCE))
-                counts = np.bincount(
-                    (picks + np.arange(AT_ONCE)).ravel(), minlength=count * AT_ONCE
-                )
+                counts = np.bincount((picks + range(AT_ONCE)).ravel(), minlength=count * AT_ONCE)
                 draws[members, column : column + AT_ONCE] = counts.reshape(count, -1)
             draws[members] *= count / (count - 1)
     return draws

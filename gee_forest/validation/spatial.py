@@ -60,11 +60,9 @@ def knndm(
     # Two folds could meet the usual limit only by being exactly equal.
     largest = max(LARGEST_FOLD, 1.5 / folds) * len(points)
     most = max(folds, min(group.max() - 1, MOST_CLUSTERED))
-    counts, cut = (
-        np.unique(np.geomspace(folds, most, CLUSTER_COUNTS).round()),
-        _ward(centred, group),
-    )
-    dealt = ((_deal_along(clump, along, folds), clump) for clump in map(cut, counts.astype(int)))
+    counts = np.unique(np.geomspace(folds, most, CLUSTER_COUNTS).round()).astype(int)
+    clumps = map(_ward(centred, group), counts)
+    dealt = ((_deal_along(clump, along, folds), clump) for clump in clumps)
 
     def flaws(pair: tuple[np.ndarray, np.ndarray]) -> tuple[int, float]:
         untrained = 0 if classes is None else len(untrained_classes(pair[0], classes))
