@@ -1,7 +1,10 @@
 """Images and mosaics of the catalogue, or of a user."""
 
+from typing import Any
+
 import ee
 
+from gee_forest.earthengine.failures import or_nothing
 from gee_forest.earthengine.masks import blank, filled, or_blank, present, solid
 from gee_forest.features.sources import AssetBand
 
@@ -39,11 +42,6 @@ def seamless(tiles: ee.ImageCollection) -> ee.Image:
     return filled(mosaic(inner), or_blank(tiles.reduce(ee.Reducer.mean())))
 
 
-def asset_kind(asset: str) -> str | None:
-    """Such as "IMAGE" or "TABLE", or None if the service does not know the asset."""
-    try:
-        return ee.data.getAsset(asset)["type"]
-    except ee.EEException as error:
-        if getattr(error.__context__, "status_code", None) != 404:
-            raise
-    return None
+def asset_record(asset: str) -> dict[str, Any]:
+    """Its `type` and `updateTime`, or nothing if the service does not know the asset."""
+    return or_nothing(lambda: ee.data.getAsset(asset))

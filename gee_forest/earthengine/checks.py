@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from pyproj import Geod, Transformer
 
@@ -21,22 +22,20 @@ MAX_SHIFT_M = 5.0
 ASSET_ID = re.compile(r"\w[\w.:-]*(/[\w-][\w.:-]*)+", re.ASCII)
 
 
-class NoScenesError(InputError):
-    """No scene of a period covers the study area."""
-
-    def __init__(self, message: str, scenes: Scenes | None = None) -> None:
-        super().__init__(message)
-        self.scenes = scenes
+class Asset(NamedTuple):
+    is_collection: bool
+    # A collection's are those of its first image.
+    bands: list[str]
+    updated: str
 
 
 def check_scenes(scenes: Scenes, found: int, usable: int) -> None:
     """`usable` counts the scenes that have their linked bands. The others are wholly masked."""
     which = f"of {listing(scenes.collections)} from {scenes.start} to {scenes.end}"
     if found == 0:
-        raise NoScenesError(
+        raise InputError(
             f"No scene {which} covers the study area. {_how_to_find(scenes)}, and check the "
-            "coordinates and CRS of the plots and the region.",
-            scenes,
+            "coordinates and CRS of the plots and the region."
         )
     remedy = 'Set cloud_mask = "scl" under [[imagery]] to use them.'
     if usable == 0:
@@ -69,15 +68,14 @@ def check_asset_id(asset: str) -> None:
         )
 
 
-def check_asset_band(node: AssetBand, is_collection: bool, bands: list[str]) -> None:
+def check_asset_band(node: AssetBand, asset: Asset) -> None:
     which = f"The Earth Engine asset '{node.asset}'"
-    if is_collection != node.is_collection:
-        raise InputError(
-            f"{which} is {'now' if is_collection else 'no longer'} a collection. If it was "
-            "replaced, delete the cache and run again."
-        )
-    if node.band not in bands:
-        raise InputError(f"{which} has no band '{node.band}'. {suggestion(node.band, bands)}")
+    if asset.is_collection != node.is_collection:
+        state = "now" if asset.is_collection else "no longer"
+        raise InputError(f"{which} is {state} a collection. Name it by this id under [[assets]].")
+    if node.band not in asset.bands:
+        hint = suggestion(node.band, asset.bands)
+        raise InputError(f"{which} has no band '{node.band}'. {hint}")
 
 
 def check_placement(grid: Grid, locate: Callable[[float, float], tuple[float, float]]) -> None:

@@ -45,6 +45,7 @@ class CollectedEngine(EarthEngine):
         self._arguments, self._exports = (grid, connection, cache, exports), exports
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """A copy in another process shares the cache, and signs in for itself."""
         return type(self), self._arguments
 
     def describe(
@@ -101,8 +102,9 @@ class CollectedEngine(EarthEngine):
         return requests, size
 
     def cached_share(self, expressions: Sequence[Expression], wanted: Sequence[Tile]) -> float:
+        """How much of the expressions the cache or an export holds, in some of `blocks_under`."""
+        shares = [np.mean([*map(self._cache(one).has_block, wanted)]) for one in expressions]
         # A block reaches beyond the tiles that are read from it, and so beyond an export of them.
-        shares = [super(CollectedEngine, self).cached_share([one], wanted) for one in expressions]
         for image in self._images:
             row, col = image.origin
             share = np.mean(

@@ -29,6 +29,7 @@ from gee_forest.earthengine.cache import (
     save_array,
 )
 from gee_forest.earthengine.checks import (
+    Asset,
     check_agreement,
     check_asset_band,
     check_asset_id,
@@ -37,7 +38,7 @@ from gee_forest.earthengine.checks import (
 )
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of
-from gee_forest.errors import GeeForestError, InputError
+from gee_forest.errors import GeeForestError
 from gee_forest.features.expression import Expression, walk
 from gee_forest.features.sources import AssetBand, Composite, Scenes
 from gee_forest.files import fingerprint
@@ -71,12 +72,8 @@ class EarthEngine:
         name = fingerprint(CACHE_VERSION, connection.is_loopback, self._lattice.to_json())
         self._folder = cache / name
         self._caches: dict[Expression, FeatureCache] = {}
-        self._assets = cache / fingerprint(CACHE_VERSION, connection.is_loopback, "assets")
+        self._assets: dict[str, Asset] = {}
         self._checked: set[Grid | Scenes | Expression] = set()
-
-    def __reduce__(self) -> tuple[type, tuple[Grid, Connection, Path]]:
-        """A copy in another process shares the cache, and signs in for itself."""
-        return EarthEngine, (self.grid, self.connection, self._folder.parent)
 
     def sample(
         self, expressions: Sequence[Expression], rows: NDArray[np.int64], cols: NDArray[np.int64]
@@ -117,17 +114,12 @@ class EarthEngine:
         replies = self._replies("sample_scenes", batches, expressions, "Sampling scenes")
         return by_scene(batches, replies, pixels)
 
-    def asset_bands(self, asset: str) -> tuple[bool, list[str]]:
-        """Whether an asset is a collection, and its bands: a collection's are its first image's."""
-        check_asset_id(asset)
-        path = self._assets / f"{fingerprint(asset)}.npy"
-        if (stored := load_array(path)) is not None:
-            return bool(stored[0] == "collection"), stored[1:].tolist()
-        is_collection, bands = self._service.asset_bands(asset)
-        if not bands:
-            raise InputError(f"The Earth Engine asset '{asset}' is empty. Name one with images.")
-        save_array(path, np.array(["collection" if is_collection else "image", *bands]))
-        return is_collection, bands
+    def asset(self, name: str) -> Asset:
+        """Asked anew in each run and never cached, as its owner may have replaced it."""
+        if name not in self._assets:
+            check_asset_id(name)
+            self._assets[name] = self._service.asset(name)
+        return self._assets[name]
 
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
         """Download the blocks under these tiles that the cache lacks."""
@@ -147,11 +139,6 @@ class EarthEngine:
     def blocks_under(self, tiles: Sequence[Tile]) -> list[Tile]:
         """The blocks of the lattice that are downloaded for these tiles."""
         return sorted({block for tile in tiles for block in blocks(self._on_lattice(tile), BLOCK)})
-
-    def cached_share(self, expressions: Sequence[Expression], wanted: Sequence[Tile]) -> float:
-        """How much of the expressions the cache holds, in some of `blocks_under`."""
-        caches = map(self._cache, expressions)
-        return float(np.mean([cache.has_block(block) for cache in caches for block in wanted]))
 
     def image(self, expressions: Sequence[Expression]) -> "ee.Image":
         """The expressions within the grid's bounds, a band for each. No pixel is computed."""
@@ -208,7 +195,7 @@ class EarthEngine:
                     case Scenes():
                         check_scenes(source, *self._scene_counts(source))
                     case AssetBand():
-                        check_asset_band(source, *self.asset_bands(source.asset))
+                        check_asset_band(source, self.asset(source.asset))
                 self._checked.add(source)
 
     def _run(self, fetch: Callable[[Request], None], requests: list[Request], title: str) -> None:

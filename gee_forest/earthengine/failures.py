@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ee
 from google.auth.exceptions import GoogleAuthError, TransportError
@@ -74,6 +74,16 @@ def insist(call: Callable[[], Reply]) -> Reply:
         with suppress(TooLargeError):
             return call()
     return call()
+
+
+def or_nothing(look_up: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """The record of an asset or an operation, which is empty if the service has none."""
+    try:
+        return look_up()
+    except ee.EEException as error:
+        if getattr(error.__context__, "status_code", None) != 404:
+            raise
+    return {}
 
 
 @contextmanager

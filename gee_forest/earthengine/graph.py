@@ -74,21 +74,6 @@ def band_names(count: int) -> list[str]:
     return [f"f{band}" for band in range(count)]
 
 
-def reach(expressions: Sequence[Expression]) -> int:
-    """How many pixels away the furthest value lies that a pixel depends on."""
-    reaches: dict[Expression, int] = {}
-    for node in walk(expressions):
-        reaches[node] = max((reaches[each] for each in node.inputs), default=0)
-        match node:
-            case Shift():
-                reaches[node] += max(abs(node.down), abs(node.across))
-            case Window() | Texture():
-                reaches[node] += node.size // 2
-            case CellMean():
-                reaches[node] += node.factor - 1
-    return max(reaches.values())
-
-
 def _reduce_together(composites: Sequence[Composite], known: Known, place: Place) -> ee.Image:
     """One pass over the scenes for composites that share them and a reducer."""
     scenes, per_scene = composites[0].scenes, [composite.per_scene for composite in composites]

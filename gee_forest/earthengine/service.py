@@ -9,10 +9,11 @@ import ee
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.earthengine.assets import asset_kind
+from gee_forest.earthengine.assets import asset_record
+from gee_forest.earthengine.checks import Asset
 from gee_forest.earthengine.composites import scene_counts, scene_indexes
 from gee_forest.earthengine.connection import Connection
-from gee_forest.earthengine.graph import Place, band_names, reach, to_image, to_scene_image
+from gee_forest.earthengine.graph import Place, band_names, to_image, to_scene_image
 from gee_forest.earthengine.manifest import NODATA
 from gee_forest.earthengine.masks import finite
 from gee_forest.earthengine.pieces import Request, Subject, Values, in_pieces
@@ -20,7 +21,8 @@ from gee_forest.earthengine.pixels import Template
 from gee_forest.earthengine.projection import crs_text
 from gee_forest.earthengine.session import ask, signed_in
 from gee_forest.errors import EarthEngineError, InputError
-from gee_forest.features.expression import Expression
+from gee_forest.features.expression import Expression, walk
+from gee_forest.features.neighbourhoods import reach
 from gee_forest.features.sources import Scenes
 from gee_forest.files import fingerprint
 from gee_forest.grid import Bounds, Grid, Tile
@@ -101,20 +103,22 @@ class Service:
         found = zip(scenes.collections, indexes, strict=True)
         return [f"{collection}/{index}" for collection, part in found for index in sorted(part)]
 
-    def asset_bands(self, asset: str) -> tuple[bool, list[str]]:
-        """Whether the asset is a collection, and the bands of it or of its first image."""
-        kind = ask(self._connection, lambda: asset_kind(asset))
-        if kind == "IMAGE":
-            return False, self._value(lambda: ee.Image(asset).bandNames())
-        if kind == "IMAGE_COLLECTION":
-            return True, self._value(
-                lambda: ee.ImageCollection(asset).limit(1).mosaic().bandNames()
+    def asset(self, name: str) -> Asset:
+        record = ask(self._connection, lambda: asset_record(name))
+        if (kind := record.get("type")) not in ("IMAGE", "IMAGE_COLLECTION"):
+            fault = f"is a {kind.lower()}" if kind else "does not exist or is not shared with you"
+            raise InputError(
+                f"The Earth Engine asset '{name}' {fault}. Give the id of an image or an image "
+                "collection, such as 'USGS/SRTMGL1_003'."
             )
-        fault = f"is a {kind.lower()}" if kind else "does not exist or is not shared with you"
-        raise InputError(
-            f"The Earth Engine asset '{asset}' {fault}. Give the id of an image or an image "
-            "collection, such as 'USGS/SRTMGL1_003'."
-        )
+        is_collection = kind == "IMAGE_COLLECTION"
+
+        def first() -> ee.Image:
+            return ee.ImageCollection(name).limit(1).mosaic() if is_collection else ee.Image(name)
+
+        if not (bands := self._value(lambda: first().bandNames())):
+            raise InputError(f"The Earth Engine asset '{name}' is empty. Name one with images.")
+        return Asset(is_collection, bands, record.get("updateTime", ""))
 
     def count_scenes(self, scenes: Scenes, tile: Tile) -> NDArray[np.int64]:
         """How many scenes touch the tile, and how many of those have their linked bands."""
@@ -208,7 +212,11 @@ class Service:
 
 
 def _margin(expressions: Sequence[Expression]) -> int:
-    return reach(expressions) + FOOTPRINT_MARGIN
+    """How many pixels around a tile to seek scenes: beyond the furthest value that it needs."""
+    furthest: dict[Expression, int] = {}
+    for node in walk(expressions):
+        furthest[node] = reach(node) + max((furthest[each] for each in node.inputs), default=0)
+    return max(furthest.values()) + FOOTPRINT_MARGIN
 
 
 def for_transfer(image: ee.Image) -> ee.Image:

@@ -15,11 +15,11 @@ from typing import Any
 
 import ee
 
-from gee_forest.earthengine.assets import asset_kind
+from gee_forest.earthengine.assets import asset_record
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.credentials import find_credentials
 from gee_forest.earthengine.destinations import ASSET, Destination
-from gee_forest.earthengine.failures import NoAnswerError
+from gee_forest.earthengine.failures import NoAnswerError, or_nothing
 from gee_forest.earthengine.jobs import Job
 from gee_forest.earthengine.ledger import Ledger, Task, require_success
 from gee_forest.earthengine.session import signed_in
@@ -134,7 +134,7 @@ class Tasks:
         if not self._ledger.has_request(task):
             self._ledger.save_request(task, job.request())
         task = self._refresh(task, listed)
-        was_deleted = task.state == "succeeded" and task.is_asset and not asset_kind(task.output)
+        was_deleted = task.state == "succeeded" and task.is_asset and not asset_record(task.output)
         return self._again(task, listed) if task.state == "unconfirmed" or was_deleted else task
 
     def _again(self, task: Task, listed: Callable[[], list[Operation]]) -> Task:
@@ -169,10 +169,12 @@ class Tasks:
         if task.state == "unconfirmed":
             fresh = _found(task, listed())
         elif task.is_active or task.state == "unknown":
-            fresh = _polled(task)
+            operation = or_nothing(lambda: ee.data.getOperation(str(task.operation)))
+            fresh = _updated(task, operation) if operation else task.changed(state="unknown")
         else:
             return task
-        if fresh.state in ("unconfirmed", "unknown") and task.is_asset and asset_kind(task.output):
+        is_lost = fresh.state in ("unconfirmed", "unknown")
+        if is_lost and task.is_asset and asset_record(task.output):
             # An asset appears whole, and its name says what it holds.
             fresh = fresh.changed(state="succeeded", error=None)
         return fresh if fresh == task else self._ledger.record(fresh)
@@ -198,15 +200,6 @@ def _found(task: Task, operations: list[Operation]) -> Task:
     return _updated(task.changed(attempt=latest), attempts[latest])
 
 
-def _polled(task: Task) -> Task:
-    try:
-        return _updated(task, ee.data.getOperation(str(task.operation)))
-    except ee.EEException as error:
-        if getattr(error.__context__, "status_code", None) != 404:
-            raise
-    return task.changed(state="unknown")
-
-
 def _updated(task: Task, operation: Operation) -> Task:
     facts = operation.get("metadata", {})
     return task.changed(
@@ -222,9 +215,9 @@ def _make_folders(folder: Destination) -> None:
     for depth in range(1, len(folder.parts) + 1):
         name = "/".join([folder.root, *folder.parts[:depth]])
         try:
-            if not asset_kind(name):
+            if not asset_record(name):
                 ee.data.createFolder(name)
         except ee.EEException:
             # The request was repeated after its reply was lost, or another process came first.
-            if not asset_kind(name):
+            if not asset_record(name):
                 raise

@@ -31,9 +31,8 @@ class Calibration:
         self,
         sample: Callable[[Sequence[Expression]], Samples],
         sample_scenes: Callable[[Scenes, Sequence[Expression]], Mapping[str, Samples]],
-        constants: Mapping[str, float] | None = None,
     ) -> None:
-        self.constants = dict(constants or {})
+        self.constants: dict[str, float] = {}
         self._sample, self._sample_scenes = sample, sample_scenes
         self._per_scene: dict[Expression, Expression] = {}
 

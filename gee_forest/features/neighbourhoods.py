@@ -86,3 +86,15 @@ class CellMean(Expression):
     factor: int
     x: float
     y: float
+
+
+def reach(node: Expression) -> int:
+    """How many pixels beyond its own a node needs of its inputs."""
+    match node:
+        case Shift(down=down, across=across):
+            return max(abs(down), abs(across))
+        case Window(size=size) | Texture(size=size):
+            return size // 2
+        case CellMean(factor=factor):
+            return factor - 1
+    return 0

@@ -75,7 +75,7 @@ class Sensor:
         if self.is_yearly:
             start, end = date(end.year, 1, 1), date(end.year, 12, 31)
         days = start.isoformat(), end.isoformat()
-        return Scenes(self.collections, *days, rule.link, None, self.conditions, folder).moved(0)
+        return Scenes(self.collections, *days, rule.link, None, self.conditions, folder)
 
     def clear_value(self, band: str, rule: CloudMask) -> Expression:
         """A band of one scene in its physical unit, missing where the ground is not seen."""

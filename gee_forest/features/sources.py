@@ -51,6 +51,8 @@ class AssetBand(Expression):
     band: str
     is_collection: bool = False
     resampling: Literal["nearest", "bilinear"] = "nearest"
+    # When the asset last changed, so that a replaced one has other keys. Not for fixed products.
+    updated: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Scenes:
     end: str
     link: Link | None = None
     # Tells states of the catalogue apart in the cache: the day, while a period can gain scenes.
+    # Unset in a definition, whose key names its constants and so must outlast the day.
     as_of: str | None = None
     conditions: tuple[Condition, ...] = ()
     folder: Folder | None = None

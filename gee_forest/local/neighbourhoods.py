@@ -5,21 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.features.expression import Expression
-from gee_forest.features.neighbourhoods import CellMean, Shift, Texture, Window
+from gee_forest.features.neighbourhoods import CellMean, Shift, Texture, Window, reach
 from gee_forest.grid import Grid, Tile
-
-
-def reach(node: Expression) -> int:
-    """How many pixels beyond its own a node needs of its inputs."""
-    match node:
-        case Shift(down=down, across=across):
-            return max(abs(down), abs(across))
-        case Window(size=size) | Texture(size=size):
-            return size // 2
-        case CellMean(factor=factor):
-            return factor - 1
-    return 0
 
 
 def shift(node: Shift, values: NDArray, tile: Tile) -> NDArray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from gee_forest.features.expression import Constant, Expression, Operation, walk
-from gee_forest.features.neighbourhoods import FineWindow, Texture, Window
+from gee_forest.features.neighbourhoods import FineWindow, Texture, Window, reach
 from gee_forest.features.sources import (
     Composite,
     RasterBand,
@@ -14,7 +14,6 @@ from gee_forest.features.sources import (
     SceneConstant,
     SceneProperty,
 )
-from gee_forest.local.neighbourhoods import reach
 
 
 @dataclass

@@ -23,8 +23,7 @@ from gee_forest.study.settings.sources import ImagerySettings, SpectralSettings
 def scenes_of(settings: ImagerySettings) -> Scenes:
     sensor, rule = SENSORS[settings.sensor], settings.clear_pixels
     scenes = sensor.scenes(settings.start, settings.end, rule, settings.local_scenes)
-    # Constants are kept under the keys of their expressions, which so must not depend on the day.
-    return replace(scenes, as_of=None, is_season=settings.is_season)
+    return replace(scenes, is_season=settings.is_season)
 
 
 def count_name(settings: ImagerySettings, scenes: Scenes) -> str:

@@ -81,11 +81,15 @@ def test_positions_are_the_centres_of_pixels(evaluate, grid):
     assert_allclose(values, [each - each[0, 0] for each in expected], rtol=1e-6, atol=1e-9)
 
 
-def test_an_assets_bands_are_asked_for_once_whatever_the_grid(earth_engine, new_engine):
-    expected = {USER_IMAGE: (False, ["depth", "kind"]), COPERNICUS_DEM: (True, ["DEM", "WBM"])}
-    assert {asset: new_engine().asset_bands(asset) for asset in expected} == expected
+def test_an_asset_is_asked_about_once_in_a_run(earth_engine, new_engine):
+    engine, time = new_engine(), earth_engine.update_time
+    expected = {
+        USER_IMAGE: (False, ["depth", "kind"], time),
+        COPERNICUS_DEM: (True, ["DEM", "WBM"], time),
+    }
+    assert {asset: engine.asset(asset) for asset in expected} == expected
     earth_engine.reset()
-    assert {asset: new_engine(grid_of(10)).asset_bands(asset) for asset in expected} == expected
+    assert {asset: engine.asset(asset) for asset in expected} == expected
     assert earth_engine.log == []
 
 
@@ -110,8 +114,8 @@ def test_a_wrong_asset_is_named_before_any_pixel_is_asked_for(
 def test_an_empty_collection_and_an_asset_that_is_not_shared(earth_engine, new_engine, monkeypatch):
     monkeypatch.setitem(earth_engine.catalogue, "users/me/empty", [])
     with pytest.raises(InputError, match="'users/me/empty' is empty"):
-        new_engine().asset_bands("users/me/empty")
+        new_engine().asset("users/me/empty")
     said = "Asset 'users/you/x' does not exist or doesn't allow this operation."
     earth_engine.fail(403, said, route="getAsset")
     with pytest.raises(InputError, match=r"shared with you.*users/you/x"):
-        new_engine().asset_bands("users/you/x")
+        new_engine().asset("users/you/x")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gee_forest.earthengine.checks import NoScenesError
+from gee_forest.errors import InputError
 from gee_forest.features.expression import Constant, apply
 from gee_forest.features.neighbourhoods import Shift
 from gee_forest.features.sensors import SENSORS
@@ -127,10 +127,9 @@ def test_yearly_products(earth_engine, evaluate, year):
 )
 def test_a_year_without_scenes_has_a_remedy_that_suits_the_sensor(new_engine, sensor, year, remedy):
     band, *_ = bands_of(sensor, (date(year, 1, 1), date(year, 12, 31))).values()
-    with pytest.raises(NoScenesError, match=remedy) as caught:
+    with pytest.raises(InputError, match=f"No scene .* from {year}-01-01 .*{remedy}"):
         new_engine().sample([RED, band], *PIXEL)
-    assert caught.value.scenes == band.scenes
-    with pytest.raises(NoScenesError):
+    with pytest.raises(InputError, match="No scene"):
         new_engine().sample_scenes(band.scenes, [band.per_scene], *PIXEL)
 
 

@@ -303,3 +303,15 @@ def test_the_parity_check_allows_for_distances_rounded_to_float32():
     found = model.predict_layers(stack).astype(float)
     found[1:4] += np.array([[-90 * 40], [90 * 40], [1]]) * 1e-6
     check_parity(model, stack, found)
+
+
+@pytest.mark.parametrize(("band", "name"), [(2, "upper"), (3, "dissimilarity")])
+def test_a_steep_curve_or_a_wild_pixel_excuses_no_other_pixel(band, name):
+    about = uncertainty(level=0.9, driver_knots=[0, 1e-6], factors=[1, 3], below=[90], above=[90])
+    model = FrozenModel(Affine([[0, 0, 0, 1]], [0]), NAMES, uncertainty=about)
+    stack = STACK[:, 110:120]
+    found = model.predict_layers(stack).astype(float)
+    assert found[3].max() > 1e9
+    found[band, -1] += 0.001
+    with pytest.raises(ParityError, match=f"'{name}' differs at 1 of 10"):
+        check_parity(model, stack, found)

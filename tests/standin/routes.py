@@ -57,7 +57,7 @@ def get_asset(server, request):
     kinds = {"IMAGE": world.images, "IMAGE_COLLECTION": server.catalogue, "TABLE": world.tables}
     for kind, ids in kinds.items():
         if asset in ids:
-            return {"type": kind, "name": name, "id": asset}
+            return {"type": kind, "name": name, "id": asset, "updateTime": server.update_time}
     raise Refusal(f"Asset '{name}' not found.", 404)
 
 

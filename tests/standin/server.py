@@ -100,6 +100,7 @@ class StandIn:
         self.batch = Batch()
         self.buckets, self.read_only_buckets = {self.bucket: {}}, set()
         self.damages_downloads = False
+        self.update_time = "2024-01-01T00:00:00Z"  # Of every asset.
         # Sent with every reply.
         self.headers = {}
         # Called when a request's work is done, before the reply is sent.

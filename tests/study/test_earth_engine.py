@@ -17,7 +17,7 @@ from gee_forest.study.inputs import Inputs
 from gee_forest.study.staleness import step_keys
 from tests.earthengine import truth
 from tests.makers import QUICK_MODEL, centres, make_grid, values_at, write_layer, write_raster
-from tests.standin.world import PALSAR, USER_IMAGE, WORLDCOVER
+from tests.standin.world import ETH_HEIGHT, PALSAR, USER_IMAGE, WORLDCOVER
 
 SENSORS = {
     "sentinel-2": ('bands = ["B4", "B8", "B11"]', "B11", truth.sentinel_2),
@@ -140,6 +140,18 @@ def test_radar_embedding_products_and_a_land_cover_mask(tmp_path, earth_engine):
     assert used.sum() > 40 and set(samples.land_cover[used]) == {"trees"}
     decibels = 10 * np.log10(stored(world.collections[PALSAR][1], "HV")[used] ** 2) - 83
     np.testing.assert_allclose(samples.HV[used], decibels, rtol=1e-6)
+
+
+def test_an_asset_that_is_replaced_under_its_id_is_sampled_again(
+    tmp_path, earth_engine, monkeypatch
+):
+    study, _ = write_study(tmp_path, earth_engine, "landsat", f'[[assets]]\nid = "{ETH_HEIGHT}"')
+    study.sample()
+    assert study.sample().ran == ()
+    images = earth_engine.world.images
+    monkeypatch.setitem(images, ETH_HEIGHT, images[USER_IMAGE])
+    earth_engine.update_time = "2025-01-01T00:00:00Z"
+    assert "depth" in study.sample().samples
 
 
 def test_plots_of_two_years_meet_their_own_composites(tmp_path, earth_engine):

@@ -22,10 +22,7 @@ from gee_forest.earthengine.translation.forms import translate
 from gee_forest.earthengine.translation.tree_text import LARGEST
 from gee_forest.earthengine.translation.trees import Classifiers, classifiers_of
 from gee_forest.frozen.model import FrozenModel
-from gee_forest.frozen.uncertainty import DISSIMILARITY, Uncertainty
-
-# As in `frozen.uncertainty.positions`.
-FARTHEST = float(np.finfo(np.float32).max ** 0.4)
+from gee_forest.frozen.uncertainty import DISSIMILARITY, FARTHEST, Uncertainty
 
 
 def layers_image(model: FrozenModel, features: ee.Image, tables: Sequence[str] = ()) -> ee.Image:

@@ -14,6 +14,8 @@ TOLERANCE = 1e-6
 STEPWISE_TOLERANCE = 1e-5
 # The local search rounds positions, of about 1, to float32, however small their distances are.
 DISTANCE_TOLERANCE = 1e-5
+# One wild pixel makes the largest dissimilarity so large that it would excuse all the others.
+WITH_SLACK_ALONE = ("dissimilarity", "applicable")
 
 
 class ParityError(EarthEngineError):
@@ -30,7 +32,7 @@ def check_parity(model: FrozenModel, features: np.ndarray, found: np.ndarray) ->
     layers = dict(zip(("prediction", *model.bands), expected, strict=True))
     slack = _distance_slack(model, layers)
     for (name, own), theirs in zip(layers.items(), found, strict=True):
-        is_exact = name == "applicable" or (name == "prediction" and bool(model.classes))
+        is_exact = name in WITH_SLACK_ALONE or (name == "prediction" and bool(model.classes))
         # A lower bound is a difference, which is rounded like the numbers that it comes from.
         sizes = np.abs([own, layers["upper"]] if name == "lower" else own)
         allowed = 0 if is_exact else tolerance * np.nanmax(sizes, initial=0)
@@ -53,8 +55,9 @@ def _distance_slack(model: FrozenModel, layers: dict[str, np.ndarray]) -> dict[s
     is_borderline = np.abs(layers["dissimilarity"] - about.threshold) <= error
     slack = {"dissimilarity": error, "applicable": is_borderline}
     if about.level is not None and about.driver == DISSIMILARITY:
-        slopes = np.diff(about.factors) / np.diff(about.driver_knots)
-        growth = np.abs(slopes).max(initial=0) / max(about.factors.min(), 1e-3)
-        width = layers["upper"] - layers["lower"]
-        slack |= dict.fromkeys(["lower", "upper"], error * growth * width)
+        # Each pixel's own stretch of the curve counts, or one steep one would excuse them all.
+        nearby = layers["dissimilarity"] + np.outer([-1, 0, 1], error)
+        factors = np.interp(nearby, about.driver_knots, about.factors)
+        growth = np.ptp(factors, axis=0) / np.maximum(factors[1], 1e-3)
+        slack |= dict.fromkeys(["lower", "upper"], growth * (layers["upper"] - layers["lower"]))
     return slack

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from gee_forest.features.indices import COMMON_BAND_NAMES
 from gee_forest.features.sensors import Sensor
 from gee_forest.local.scenes.names import (
     EARLY_LANDSAT,
@@ -18,28 +19,16 @@ from gee_forest.local.scenes.names import (
 FLAGS = {"SCL": 0, "QA_PIXEL": 1, "QA_RADSAT": None}
 _CODE = word(r"(SR_)?B(?:(?<=SR_B)and)?0?(8A|\d\d?)|(SCL|QA_PIXEL|QA_RADSAT)")
 # Common names, with the symbols of the sensor table that they may mean, the better first.
-_SYMBOLS = {
-    "coastal": ["A"],
-    "blue": ["B"],
-    "green": ["G"],
-    "red": ["R"],
-    "rededge1": ["RE1"],
-    "rededge2": ["RE2"],
-    "rededge3": ["RE3"],
+_SYMBOLS = {name: [symbol] for name, symbol in COMMON_BAND_NAMES.items()} | {
+    **{f"re{number}": [f"RE{number}"] for number in (1, 2, 3)},
+    **{name: ["N2", "N"] for name in ("nir08", "narrownir", "nirnarrow")},
     "rededge4": ["N2"],
-    "nir": ["N"],
-    "nir08": ["N2", "N"],
-    "narrownir": ["N2", "N"],
-    "nirnarrow": ["N2", "N"],
     "nir09": ["WV"],
-    "swir1": ["S1"],
     "swir16": ["S1"],
-    "swir2": ["S2"],
     "swir22": ["S2"],
 }
 # As in red_edge_1.
 MOST_WORDS = 3
-_SYMBOLS |= {f"re{number}": [f"RE{number}"] for number in (1, 2, 3)}
 
 
 def band_label(text: str) -> str | None:
