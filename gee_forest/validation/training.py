@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from gee_forest.errors import InputError
-from gee_forest.folds import group_numbers, shared_groups
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.metrics import checked_weights
 from gee_forest.validation import amounts, class_findings, summary
@@ -20,13 +18,9 @@ from gee_forest.validation.choice import Choice, choose
 from gee_forest.validation.class_scores import ClassScorer
 from gee_forest.validation.classes import Classes
 from gee_forest.validation.held_out import Trial
-from gee_forest.validation.methods import Split, split_plots
 from gee_forest.validation.options import Options
-from gee_forest.validation.places import ground_points, on_same_ground
 from gee_forest.validation.scores import Scorer
-
-if TYPE_CHECKING:
-    from geopandas import GeoSeries
+from gee_forest.validation.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -49,6 +43,7 @@ class Training:
 def train(
     features: pd.DataFrame,
     target: pd.Series,
+    survey: Survey | None = None,
     *,
     task: str = "regression",
     hierarchy: Mapping[str, Sequence[str]] | None = None,
@@ -62,13 +57,6 @@ def train(
     feature_sets: Mapping[str, Sequence[str]] | None = None,
     categories: Mapping[str, Mapping[str, int]] | None = None,
     blocks: Sequence[Sequence[str]] = (),
-    design: str = "purposive",
-    groups: ArrayLike | None = None,
-    strata: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
-    by: Mapping[str, ArrayLike] | None = None,
-    places: "GeoSeries | None" = None,
-    area: "GeoSeries | None" = None,
     maximum: float | None = None,
     seed: int = 0,
     **validation: Any,
@@ -76,27 +64,25 @@ def train(
     """Fit a model on all plots, and score the whole procedure on plots that it did not see.
 
     Selection, tuning and the choice among several models, selections or feature sets are repeated
-    inside each fold. Plots that overlap, or have the same label in `groups`, always share a fold.
-    `weights` weight the scores, not the fit. `categories` gives the codes that a categorical
-    feature holds, and `blocks` lists features that are selected together. `places` are the plots'
-    geometries and `area` regular points of the map. No prediction exceeds `maximum`. Other
-    keywords are the fields of `Options`.
+    inside each fold. `categories` gives the codes that a categorical feature holds, and `blocks`
+    lists features that are selected together. No prediction exceeds `maximum`. Other keywords are
+    the fields of `Options`.
 
     Classes may form a `hierarchy`, which lists each group's members. `pixels` holds the features
     of the pixels that stand for plots of classes, indexed by the plot's position in `target`.
     """
     check_plots(features, target, task)
     check_seed(seed)
-    options, count, categories = Options(**validation), len(target), categories or {}
+    options, survey, categories = Options(**validation), survey or Survey(), categories or {}
     classes = Classes.of(target, hierarchy, node_models) if task == "classification" else Classes()
     _check_task(
         classes, options, has_class_keys=bool(hierarchy or node_models) or pixels is not None
     )
-    rows, plot = _rows(features, pixels)
-    labels = {name: check_labels(name, values, count)[plot] for name, values in (by or {}).items()}
-    stratum = None if strata is None else check_labels("strata", strata, count)[plot]
+    (rows, plot), count = _rows(features, pixels), len(target)
+    labels = {name: check_labels(name, values, count)[plot] for name, values in survey.by.items()}
+    stratum = None if survey.strata is None else check_labels("strata", survey.strata, count)[plot]
     observed = (classes.labels.map(classes.values) if classes.values else target).to_numpy(float)
-    weight = (checked_weights(weights, count) / np.bincount(plot))[plot]
+    weight = (checked_weights(survey.weights, count) / np.bincount(plot))[plot]
     settings = _names(model), _names(selection), parameters or {}, selection_parameters or {}
     builder = Builder(
         *settings, list(features), categories, blocks, seed, task, classes.nested, classes.models
@@ -108,7 +94,8 @@ def train(
 
     # One thread, as in the processes that help, keeps the number of cores out of the results.
     with threadpool_limits(1):
-        split = _split(options, group_numbers(count, groups), seed, design, places, area, classes)
+        spread = classes.labels.to_numpy() if classes.values else None
+        split = survey.split(count, spread, options, seed)
         split = replace(split, fold=split.fold[plot], group=split.group[plot])
         drop = options.outlier_sd if options.drop_outliers else None
         data, several = (observed[plot], weight), len(candidates) > 1
@@ -156,22 +143,6 @@ def _rows(features: pd.DataFrame, pixels: pd.DataFrame | None) -> tuple[pd.DataF
         raise InputError("Every plot needs a pixel, and every pixel the position of its plot.")
     check_features(rows := pixels[list(features)])
     return rows.astype(float).reset_index(drop=True), pixels.index.to_numpy()
-
-
-def _split(
-    options: Options,
-    group: np.ndarray,
-    seed: int,
-    design: str,
-    places: "GeoSeries | None",
-    area: "GeoSeries | None",
-    classes: Classes,
-) -> Split:
-    points, cells = (None if one is None else ground_points(one) for one in (places, area))
-    if places is not None:
-        group = group_numbers(len(group), shared_groups(group, on_same_ground(places)))
-    labels = classes.labels.to_numpy() if classes.values else None
-    return split_plots(options, group, seed, design, points, cells, labels)
 
 
 def _describe(

@@ -5,6 +5,7 @@ import pytest
 from gee_forest.bayes import regressor
 from gee_forest.errors import InputError
 from gee_forest.validation import fitting
+from gee_forest.validation.survey import Survey
 from gee_forest.validation.training import train
 from tests.bayes.conftest import TYPES, make_plots
 
@@ -52,7 +53,7 @@ def test_given_terms_take_one_fit_and_refits_only_where_the_weights_fail(fits, m
         ({"parameters": {}}, 12),
         ({"parameters": GIVEN | {"varying": "stepwise"}}, 12),
         ({"selection": "pearson"}, 12),
-        ({"groups": [0, *range(11)]}, 11),
+        ({"survey": Survey(groups=[0, *range(11)])}, 11),
         ({"drop_outliers": True}, 77),
     ],
 )

@@ -11,6 +11,7 @@ from gee_forest.errors import InputError
 from gee_forest.frozen.classes import classes_of
 from gee_forest.study.class_notes import class_facts
 from gee_forest.validation.classes import Classes
+from gee_forest.validation.survey import Survey
 from gee_forest.validation.training import train
 
 QUICK = {"task": "classification", "model": "mlc", "selection": "none"}
@@ -76,7 +77,9 @@ def test_rare_codes_keep_their_values_in_every_fold():
 def test_a_hold_out_is_seven_to_three_in_each_class_and_weights_count():
     X, y = plots(oak=10, pine=30, fir=40)
     weights = np.where(y == "oak", 20, 1)
-    result = train(X, y, method="hold-out", weights=weights, by={"half": X.index % 2}, **QUICK)
+    result = train(
+        X, y, Survey(weights=weights, by={"half": X.index % 2}), method="hold-out", **QUICK
+    )
     held = result.fold > 0
     assert y[held].value_counts().to_dict() == {"fir": 12, "pine": 9, "oak": 3}
     truth = accuracy_score(y[held], result.predictions[held], sample_weight=weights[held])
@@ -120,7 +123,7 @@ def test_plots_that_overlap_share_a_fold_and_neighbours_with_slivers_do_not():
     redrawn = [shapely.box(100 * at + 10, 50, 100 * at + 90, 150) for at in range(10)]
     inside = [shapely.Point(100 * at + 30, 20) for at in range(10)]
     places = gpd.GeoSeries([*stands, *redrawn, *inside], crs=32650)
-    found = train(*plots(open=15, oak=15), places=places, method="k-fold", **QUICK)
+    found = train(*plots(open=15, oak=15), Survey(places=places), method="k-fold", **QUICK)
     assert found.summary["groups"] == 10
     assert (found.fold.reshape(3, 10) == found.fold[:10]).all()
 
@@ -150,7 +153,7 @@ def test_spatial_folds_keep_every_class_in_training_if_they_can():
     X, y = plots(oak=6, pine=27, fir=27)
     x, north = np.random.default_rng(0).normal(np.arange(60) // 6 * 5000, 50, (2, 60))
     places = gpd.GeoSeries.from_xy(500_000 + x, 3e6 + north % 999, crs=32650)
-    found = train(X, y, places=places, method="knndm", **QUICK).summary
+    found = train(X, y, Survey(places=places), method="knndm", **QUICK).summary
     assert "kNNDM" in found["method"] and not found["untrained"]
 
 

@@ -7,6 +7,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from gee_forest.ensembles.recipes import build_pipeline
 from gee_forest.errors import InputError
+from gee_forest.validation.survey import Survey
 from gee_forest.validation.training import train
 
 LINEAR = {"model": "mlr", "selection": "none", "uncertainty": False}
@@ -94,7 +95,10 @@ def test_selecting_first_finds_skill_in_noise_and_the_headline_does_not():
         ({"model": ["rf", "gbrt"], "parameters": {"max_depth": 2}}, "which of rf, gbrt"),
         ({"model": ["rf", "mlr"], "parameters": {"gbrt": {}}}, "'gbrt', which is not tried"),
         ({"model": ["mlr", "rf"], "parameters": {"rf": {"max_depth": -1}}}, "rf / none: .* -1"),
-        ({"model": ["mlr", "rf"], "groups": np.arange(50) % 3, "folds": 3}, "folds within folds"),
+        (
+            {"model": ["mlr", "rf"], "survey": Survey(groups=np.arange(50) % 3), "folds": 3},
+            "folds within folds",
+        ),
     ],
 )
 def test_unusable_comparisons_are_explained(settings, message):

@@ -4,6 +4,7 @@ import pytest
 from geopandas import GeoSeries
 
 from gee_forest.errors import InputError
+from gee_forest.validation.survey import Survey
 from gee_forest.validation.training import train
 
 QUICK = {"model": "mlr", "selection": "none"}
@@ -27,7 +28,7 @@ def test_a_wild_value_of_an_unimportant_feature_is_not_applicable():
 def test_plots_at_one_place_share_a_fold():
     spot = np.arange(60) // 3
     places = GeoSeries.from_xy(500_000 + 900 * spot, 3e6 + 700 * (spot % 5), crs=32650)
-    fold = train(*plots(), places=places, design="random", **QUICK).fold.reshape(20, 3)
+    fold = train(*plots(), Survey(places=places, design="random"), **QUICK).fold.reshape(20, 3)
     assert (fold == fold[:, :1]).all()
 
 
@@ -36,13 +37,13 @@ def test_a_few_clumps_still_let_a_plain_difference_show():
     x, y = random.normal(0, 100, (2, 100)) + 20_000 * np.array([site, site**2 % 5])
     places = GeoSeries.from_xy(500_000 + x, 3e6 + y, crs=32650)
     sets = {"good": ["a"], "bad": ["b"]}
-    summary = train(*plots(100), places=places, feature_sets=sets, **QUICK).summary
+    summary = train(*plots(100), Survey(places=places), feature_sets=sets, **QUICK).summary
     assert "kNNDM" in summary["method"] and summary["groups"] == 25
     assert summary["comparison"][1]["clearly_worse_than"] == [1]
 
 
 def test_the_default_folds_suit_four_clusters():
-    assert train(*plots(), groups=np.arange(60) % 4, **QUICK).fold.max() == 4
+    assert train(*plots(), Survey(groups=np.arange(60) % 4), **QUICK).fold.max() == 4
 
 
 @pytest.mark.parametrize("option", [{"test_share": 0.3}, {"block_size_m": 99}, {"confidence": 95}])

@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, LeaveOneGroupOut, cross_val_predict
 
 from gee_forest.ensembles.recipes import MODELS
 from gee_forest.errors import InputError
+from gee_forest.validation.survey import Survey
 from gee_forest.validation.training import train
 
 QUICK = {"model": "rf", "selection": "none", "parameters": {"n_estimators": 10}}
@@ -72,7 +73,7 @@ def test_leave_one_out_with_groups_leaves_out_groups():
     X, y = make_plots()
     groups = np.array(list("abcd") * 10)
     model = library_model("rf", n_estimators=10)
-    result = train(X, y, method="leave-one-out", groups=groups, **QUICK)
+    result = train(X, y, Survey(groups=groups), method="leave-one-out", **QUICK)
     expected = cross_val_predict(model, X, y, cv=LeaveOneGroupOut(), groups=groups)
     assert result.predictions == pytest.approx(expected, rel=1e-5)
     assert "leave-one-group-out" in result.summary["method"]
@@ -99,7 +100,7 @@ def test_a_hold_out_scores_only_its_plots_but_the_model_learns_from_all():
 def test_weights_weight_the_scores_and_not_the_fit():
     X, y = make_plots()
     weights = np.arange(1.0, 41)
-    result = train(X, y, weights=weights, **QUICK)
+    result = train(X, y, Survey(weights=weights), **QUICK)
     assert np.array_equal(result.predictions, train(X, y, **QUICK).predictions)
     expected = metrics.r2_score(y, result.predictions, sample_weight=weights)
     assert result.summary["r2"] == pytest.approx(expected)
@@ -188,14 +189,20 @@ def test_unusable_plots_are_explained(spoil, message):
         ({"method": "kfold"}, "Did you mean 'k-fold'"),
         ({"folds": 1}, "2 or more folds"),
         ({"folds": 41}, "41 or more plots, but there are 40"),
-        ({"groups": np.arange(40) % 4, "folds": 6}, "6 or more groups of plots, but there are 4"),
-        ({"groups": np.arange(40) % 2}, "3 or more independent groups"),
-        ({"groups": np.arange(40).clip(max=2), "folds": 3}, "too little to train on"),
+        (
+            {"survey": Survey(groups=np.arange(40) % 4), "folds": 6},
+            "6 or more groups of plots, but there are 4",
+        ),
+        ({"survey": Survey(groups=np.arange(40) % 2)}, "3 or more independent groups"),
+        (
+            {"survey": Survey(groups=np.arange(40).clip(max=2)), "folds": 3},
+            "too little to train on",
+        ),
         ({"method": "hold-out", "test_share": 20}, "between 0 and 1"),
         ({"method": "hold-out", "test_share": 0.02}, "Raise test_share"),
-        ({"weights": np.zeros(40)}, "weight"),
-        ({"design": "randm"}, "Did you mean 'random'"),
-        ({"by": {"type": ["oak"]}}, "1 labels in 'type' for 40 plots"),
+        ({"survey": Survey(weights=np.zeros(40))}, "weight"),
+        ({"survey": Survey(design="randm")}, "Did you mean 'random'"),
+        ({"survey": Survey(by={"type": ["oak"]})}, "1 labels in 'type' for 40 plots"),
         ({"seed": -1}, "seed"),
         ({"model": "rf", "parameters": {"max_depth": -2}}, "max_depth = -2"),
         ({"model": "gbrt", "parameters": {"loss": "small"}}, "loss = 'small'"),
