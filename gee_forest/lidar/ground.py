@@ -65,8 +65,9 @@ def on_one_surface(isolated: Points) -> Points:
     xyz = isolated[:, :3] / MM
     nearest = _tree(xyz).query(xyz[:, :2], NEIGHBOURS + 1)[1][:, 1:]
     fits = np.abs(_above_plane(xyz, xyz[nearest])) < ROUGH_M
-    # A stray return fits by chance now and then, but its neighbours do not.
-    return isolated[fits & (fits[nearest].mean(axis=1) >= 0.5)]
+    # A stray return fits by chance now and then, but its neighbours do not, or only a handful.
+    surface = isolated[fits & (fits[nearest].mean(axis=1) >= 0.5)]
+    return surface if len(surface) > NEIGHBOURS else isolated[:0]
 
 
 def _trend(known: NDArray, wanted: NDArray, cell_m: float) -> NDArray:

@@ -281,3 +281,11 @@ def test_stray_returns_cost_no_terrain_unless_they_could_be_the_ground(run):
     points[is_canopy, 2] -= random.exponential(2, is_canopy.sum())
     dtm, x, y = read(run(unclassified(points)).files["dtm"])
     assert (np.abs(dtm - hills(x, y)) > 3).mean() < 0.01
+
+
+def test_a_handful_of_stray_returns_in_one_plane_is_not_the_ground(run):
+    points = scan()
+    strays = np.random.default_rng(0).choice(len(points), 10)
+    points[strays, 2] = 450 + np.r_[np.zeros(8), 3, -3]
+    dtm, x, y = read(run(unclassified(points)).files["dtm"])
+    assert (np.abs(dtm - hills(x, y)) < 1).mean() > 0.95
