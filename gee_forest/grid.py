@@ -18,7 +18,7 @@ Bounds = tuple[float, float, float, float]
 PIXEL_TOLERANCE = 1e-6
 # Interpolating pixel areas over this distance is right to about one part in a million.
 AREA_STEP_M = 5000
-WGS_84 = CRS(4326)
+WGS_84, WGS_84_3D, EARTH_CENTRED = CRS(4326), CRS(4979), CRS(4978)
 METRES = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937}
 
 
@@ -116,7 +116,7 @@ class Grid:
     def pixel_at(self, other: "Grid") -> "Grid":
         """The pixel in the middle of `other`. In a wide grid, its size depends on the place."""
         x, y = self.from_crs(shapely.Point(other.centre), other.crs).coords[0]
-        return self.crop(self.covering_points([x], [y])) if math.isfinite(x + y) else self
+        return self.crop(self.covering([x], [y])) if math.isfinite(x + y) else self
 
     @cached_property
     def pixel_sides_m(self) -> tuple[float, float]:
@@ -146,16 +146,9 @@ class Grid:
 
     def to_space(self, rows: ArrayLike, cols: ArrayLike) -> NDArray[np.float64]:
         """Positions in pixels as Earth-centred metres, along a last axis of three."""
-        to_degrees, to_space = self._towards_space
-        lon, lat = to_degrees.transform(*self.to_world(rows, cols))
+        lon, lat = _to_own_degrees(self.crs).transform(*self.to_world(rows, cols))
+        to_space = transformer(WGS_84_3D, EARTH_CENTRED)
         return np.stack(to_space.transform(lon, lat, np.zeros_like(lon)), axis=-1)
-
-    @cached_property
-    def _towards_space(self) -> tuple[Transformer, Transformer]:
-        # A change of datum may jump between neighbouring pixels, so the grid keeps its own.
-        degrees = GeographicCRS(datum=self.crs.datum)
-        to_degrees = transformer(self.crs, degrees)
-        return to_degrees, transformer(CRS(4979), CRS(4978))
 
     def to_world(self, rows: ArrayLike, cols: ArrayLike) -> tuple[NDArray, NDArray]:
         """The x and y of positions in pixels. A pixel's centre is at its index plus 0.5."""
@@ -169,16 +162,17 @@ class Grid:
         dx, dy = np.asarray(x) - t.c, np.asarray(y) - t.f
         return (t.a * dy - t.d * dx) / t.determinant, (t.e * dx - t.b * dy) / t.determinant
 
-    def covering(self, bounds: Bounds) -> Tile:
-        """The smallest tile that holds `bounds`."""
-        west, south, east, north = bounds
-        return self.covering_points([west, west, east, east], [south, north, south, north])
-
-    def covering_points(self, x: ArrayLike, y: ArrayLike) -> Tile:
+    def covering(self, x: ArrayLike, y: ArrayLike) -> Tile:
+        """The smallest tile that holds these points."""
         rows, cols = self.to_pixels(x, y)
         row, col = (math.floor(edges.min() + PIXEL_TOLERANCE) for edges in (rows, cols))
         bottom, right = (math.ceil(edges.max() - PIXEL_TOLERANCE) for edges in (rows, cols))
         return Tile(row, col, max(bottom - row, 1), max(right - col, 1))
+
+    def under(self, other: "Grid") -> Tile | None:
+        """The tile that holds another grid, unless that lies beyond what this CRS can show."""
+        x, y = shapely.get_coordinates(self.from_crs(other.outline, other.crs)).T
+        return self.covering(x, y) if np.isfinite(x + y).all() else None
 
     def crop(self, tile: Tile) -> "Grid":
         t, (x, y) = self.transform, self.to_world(tile.row, tile.col)
@@ -252,12 +246,18 @@ def transformer(source: CRS, target: CRS) -> Transformer:
 
 
 @lru_cache
+def _to_own_degrees(crs: CRS) -> Transformer:
+    """A change of datum may jump between neighbouring pixels, so this keeps that of the CRS."""
+    return transformer(crs, GeographicCRS(datum=crs.datum))
+
+
+@lru_cache
 def turn(crs: CRS) -> float:
     """How much x grows once round the Earth, in degrees or a CRS such as Web Mercator; else 0."""
     if crs.is_geographic:
         return round(2 * math.pi / crs.axis_info[0].unit_conversion_factor, 6)
-    from_degrees = transformer(GeographicCRS(datum=crs.datum), crs)
-    west, east, north = from_degrees.transform([10, 11, 10], [10, 10, 50])[0]
+    lon, lat = [10, 11, 10], [10, 10, 50]
+    west, east, north = _to_own_degrees(crs).transform(lon, lat, direction="INVERSE")[0]
     return 360 * (east - west) if math.isfinite(west) and abs(north - west) < 1e-6 else 0
 
 

@@ -25,7 +25,7 @@ def test_split_covers_every_pixel_once(area, size):
 def test_a_crop_knows_its_place(tile):
     grid = make_grid(size=0.3, west=12.1, north=77.7)
     assert grid.crop(tile).place_in(grid) == tile
-    assert grid.covering(grid.crop(tile).bounds) == tile
+    assert grid.under(grid.crop(tile)) == tile
 
 
 def test_shifted_or_other_pixels_have_no_place():

@@ -81,10 +81,8 @@ def from_surfaces(
 
 def _shared_grid(surface: Raster, terrain: Raster) -> Grid:
     grid = surface.grid
-    outline = grid.from_crs(terrain.grid.outline, terrain.grid.crs)
-    if not np.isfinite(outline.bounds).all():  # A terrain model of half the world.
-        return grid
-    if shared := grid.covering(outline.bounds).overlap(grid.whole):
+    # A terrain model of half the world has no outline in the surface's CRS.
+    if shared := (grid.under(terrain.grid) or grid.whole).overlap(grid.whole):
         return grid.crop(shared)
     raise InputError(f"{surface.path.name} and {terrain.path.name} do not overlap. Check each CRS.")
 

@@ -146,7 +146,7 @@ class AlignedRaster:
         source = self.raster.grid
         margin = 2 * math.ceil(self.fineness) + 1
         reach = margin if self.resampling == Resampling.bilinear else 3
-        window = source.covering_points(x[known], y[known]).padded(reach)
+        window = source.covering(x[known], y[known]).padded(reach)
         # The rim of nodata stops the warper from stretching the raster's edge outwards.
         return window if source.columns_around else window.overlap(source.whole.padded(margin))
 

@@ -49,7 +49,7 @@ def scene_values(
     """The scene's bands, properties and constants that the expressions use."""
     values: dict[Expression, Values] = {}
     by_file = defaultdict(list)
-    for node in _scene_leaves(tuple(expressions)):
+    for node in scene_leaves(tuple(expressions)):
         match node:
             case SceneBand(name) if name in scene.bands:
                 by_file[open_band(scene.bands[name])].append(node)
@@ -69,7 +69,7 @@ def scene_values(
 
 
 @lru_cache(maxsize=64)
-def _scene_leaves(expressions: tuple[Expression, ...]) -> list[Expression]:
+def scene_leaves(expressions: tuple[Expression, ...]) -> list[Expression]:
     kinds = SceneBand | SceneProperty | SceneConstant
     return [node for node in walk(expressions) if isinstance(node, kinds)]
 

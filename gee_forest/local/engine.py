@@ -1,6 +1,7 @@
 """Evaluates expressions on files from disk, a tile at a time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gee_forest.features.expression import Expression, walk
-from gee_forest.features.neighbourhoods import CellMean, FineWindow, Shift, Texture, Window
+from gee_forest.features.neighbourhoods import CellMean, FineWindow, Shift, Texture, Window, reach
 from gee_forest.features.sources import Composite, PolygonField, Position, RasterBand, Scenes
 from gee_forest.grid import Grid, Tile, grouped
 from gee_forest.local import neighbourhoods
 from gee_forest.local.alignment import LARGEST_BLOCK, AlignedRaster
 from gee_forest.local.arithmetic import Values, evaluate
-from gee_forest.local.composites import composites, scene_values
+from gee_forest.local.composites import composites, scene_leaves, scene_values
 from gee_forest.local.files import Files, SceneFinder
 from gee_forest.local.plan import Task, plan, same_in_every_scene
+from gee_forest.local.positions import positions
 from gee_forest.local.raster import Raster
+from gee_forest.local.scenes.scene import Scene
 from gee_forest.tiles import run_parallel, split
 
 # Fewer pixels than this in a block are cheaper to compute one neighbourhood at a time.
@@ -69,16 +72,15 @@ class LocalEngine:
         parts = same_in_every_scene(expressions)
         fixed = dict(zip(parts, self.sample(parts, rows, cols), strict=True))
         samples = {}
+        leaves = scene_leaves(tuple(expressions))
+
+        def read(scene: Scene, tile: Tile) -> NDArray[np.float32]:
+            values = scene_values(expressions, scene, tile, self.files.scene_band)
+            return _as_planes((values[leaf] for leaf in leaves), len(leaves), tile.shape)
+
         for scene in self.files.scenes(scenes, self.grid.whole):
-            leaves = list(scene_values(expressions, scene, Tile(0, 0, 1, 1), self.files.scene_band))
-
-            def read(tile: Tile, scene: Any = scene, leaves: list = leaves) -> NDArray[np.float32]:
-                values = scene_values(expressions, scene, tile, self.files.scene_band)
-                return _as_planes((values[leaf] for leaf in leaves), len(leaves), tile.shape)
-
-            values = fixed | dict(
-                zip(leaves, self._at_pixels(read, leaves, rows, cols), strict=True)
-            )
+            found = self._at_pixels(partial(read, scene), leaves, rows, cols)
+            values = fixed | dict(zip(leaves, found, strict=True))
             results = (evaluate(expression, values) for expression in expressions)
             samples[scene.name] = _as_planes(results, len(expressions), rows.shape)
         return samples
@@ -108,7 +110,7 @@ class LocalEngine:
             planes.setdefault(expression, []).append(position)
         for task in tasks:
             area = tile.padded(task.margin)
-            needed = area.padded(neighbourhoods.reach(task.nodes[0]))
+            needed = area.padded(reach(task.nodes[0]))
             inputs = {node: _crop(*known[node], needed) for node in task.inputs}
             for node, values in zip(task.nodes, self._compute(task, inputs, area), strict=True):
                 known[node] = values, area
@@ -133,7 +135,7 @@ class LocalEngine:
             case PolygonField() as node:
                 return [self.files.field(node, tile)]
             case Position(axis):
-                return [self.files.positions.read(axis, tile)]
+                return [positions(self.grid, axis, tile)]
             case Composite():
                 return composites(nodes, tile, inputs, self.files)
             case FineWindow():

@@ -1,7 +1,7 @@
 """The files that the local engine has open, each placed on the study's grid."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,6 @@ from gee_forest.features.sources import Folder, PolygonField, RasterBand, Scenes
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.alignment import LARGEST_BLOCK, AlignedRaster
 from gee_forest.local.polygons import PolygonLand
-from gee_forest.local.positions import Positions
 from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.finding import find_scenes
 from gee_forest.local.scenes.scene import BandFile, Scene
@@ -61,10 +60,6 @@ class Files:
         """Another process opens the files anew, but must see the same scenes."""
         return Files, (self.grid, self.folder.absolute()), {"_listed": self._listed}
 
-    @cached_property
-    def positions(self) -> Positions:
-        return Positions(self.grid)
-
     def aligned(self, band: RasterBand) -> AlignedRaster:
         return self._aligned(band.path, band.resampling, band.nodata)
 
@@ -97,11 +92,8 @@ class Files:
         return all(band in one.bands and is_plain(one.bands[band]) for one in found)
 
     def _find_extent(self, file: BandFile) -> Tile:
-        source = self.scene_band(file).raster.grid
-        outline = self.grid.from_crs(source.outline, source.crs)
-        # A scene from the other side of the world has no place in the grid's CRS.
-        is_near = np.isfinite(outline.bounds).all()
-        return self.grid.covering(outline.bounds).padded(1) if is_near else Tile(0, 0, 0, 0)
+        found = self.grid.under(self.scene_band(file).raster.grid)
+        return found.padded(1) if found else Tile(0, 0, 0, 0)
 
     def _read_layer(self, path: str, layer: str | None) -> tuple["PolygonLayer", PolygonLand]:
         from gee_forest.plots.attributes import PolygonLayer

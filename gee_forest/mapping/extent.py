@@ -87,7 +87,7 @@ def crop_to(pixels: Grid, extent: shapely.Geometry, *, is_mapped: bool = True) -
     if not np.isfinite(extent.bounds).all():
         raise InputError(f"The study's area lies beyond what {pixels.crs.name} can show.")
     pixels = pixels.near(extent.envelope.centroid.x)
-    grid = pixels.crop(pixels.covering_points(*shapely.get_coordinates(extent).T))
+    grid = pixels.crop(pixels.covering(*shapely.get_coordinates(extent).T))
     if is_mapped and grid.height * grid.width > MAX_PIXELS:
         raise InputError(
             f"The grid would have {grid.width:,} x {grid.height:,} pixels; the limit is "

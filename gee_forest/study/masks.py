@@ -7,18 +7,16 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import shapely
 
 from gee_forest.cog import class_names
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.sources import RasterBand
 from gee_forest.local.fills import NO_OTHER_FILL
-from gee_forest.local.polygons import PolygonLand, in_crs
+from gee_forest.local.polygons import PolygonLand
 from gee_forest.mapping.land import Land, OtherLand, PixelLand
 from gee_forest.mapping.legend import Legend
 from gee_forest.plots.attributes import PolygonLayer
 from gee_forest.plots.cells import class_key
-from gee_forest.report.numbers import percent
 from gee_forest.study.settings.region import Mask
 
 if TYPE_CHECKING:
@@ -49,26 +47,6 @@ def map_legend(inputs: Inputs, classes: Mapping[str, int]) -> Legend:
     """All that the map of a model with these `classes` can show."""
     settings = inputs.settings
     return Legend.of(classes, settings.output.colours, settings.region.exclude_class)
-
-
-def mask_notes(inputs: Inputs) -> list[str]:
-    """Say where a raster mask ends before the map does, as when one of its tiles is missing."""
-    notes, grid, area = [], inputs.grid, inputs.layout.area
-    if inputs.region is not None:
-        area = area.intersection(shapely.union_all(shapely.make_valid(in_crs(inputs.region, grid))))
-    for mask in inputs.settings.region.masks:
-        if mask.key == "mask" and not mask.is_layer and not mask.land_cover and area.area:
-            source = inputs.local.files.raster(mask.path.as_posix()).grid
-            moved = shapely.make_valid(
-                source.from_crs(area.simplify(abs(grid.transform.a)), grid.crs)
-            )
-            beyond = moved.difference(source.reach).area / moved.area
-            if beyond > SLIVER:
-                notes.append(
-                    f"{percent(beyond)} of the area lies beyond the edge of the mask "
-                    f"{mask.path.name}, so its plots are unused and it is not mapped."
-                )
-    return notes
 
 
 def _polygons(mask: Mask, inputs: Inputs) -> Land:

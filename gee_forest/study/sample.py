@@ -15,12 +15,10 @@ from gee_forest.plots.output import read_written_csv, write_csv
 from gee_forest.plots.status import OK
 from gee_forest.study.export.samples import sample_in_batch
 from gee_forest.study.inputs import Inputs
-from gee_forest.study.layout import TREE_SIZED_M
-from gee_forest.study.masks import mask_notes
 from gee_forest.study.results import Outcome
+from gee_forest.study.sample_notes import column_notes, source_notes
 from gee_forest.study.sampling import PLACE, Sampled, sample_sources
 from gee_forest.study.steps import POLYGON_PIXELS, SAMPLES
-from gee_forest.study.terrain_notes import stair_notes
 from gee_forest.study.years import plot_years
 
 
@@ -32,15 +30,13 @@ def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, 
     if sources and plots.geometry is not None:
         sample_in_batch(inputs)
         sampled = sample_sources(inputs, plots.geometry)
-        notes += mask_notes(inputs) + _small_pixel_notes(inputs)
-        if dem := inputs.settings.terrain and inputs.settings.terrain.dem_file:
-            notes += stair_notes(inputs.layout.rasters[dem])
+        notes += source_notes(inputs)
     counts = sampled.status.value_counts().to_dict()
     if OK not in counts:
         raise InputError(_why_no_plot(counts, sampled.gaps))
 
     values = {name: _labelled(one, sources[name]) for name, one in sampled.values.items()}
-    notes += _column_notes(inputs, columns, values)
+    notes += column_notes(inputs, columns, values)
     # What the map will see is what the model must learn from.
     own = columns.drop(columns=list(values), errors="ignore")
     features = pd.concat([own, pd.DataFrame(values, index=own.index)], axis=1)
@@ -127,43 +123,6 @@ def _named_as_sources(predictors: pd.DataFrame, inputs: Inputs) -> pd.DataFrame:
             f"The sources give: {listing(names.values(), 20)}."
         )
     return predictors.rename(columns=lambda name: names.get(name.casefold(), name))
-
-
-def _small_pixel_notes(inputs: Inputs) -> list[str]:
-    size_m, settings = inputs.grid.pixel_size_m, inputs.settings
-    is_chosen = (
-        settings.grid.resolution
-        or settings.grid.like
-        or settings.plots.radius_m
-        or settings.plots.side_m
-    )
-    if is_chosen or size_m >= TREE_SIZED_M or inputs.plots.has_classes:
-        return []
-    return [
-        f"The pixels are {size_m:.2g} m across, which is far smaller than a plot. Set `radius_m` "
-        "or `side_m` in [plots], and the map gets pixels of a plot's size."
-    ]
-
-
-def _column_notes(
-    inputs: Inputs, columns: pd.DataFrame, sampled: dict[str, pd.Series]
-) -> list[str]:
-    notes = []
-    if any("*" in entry or "?" in entry for entry in inputs.settings.plots.predictors):
-        notes.append(f"The predictors are: {listing(columns, 40)}.")
-    if differing := [n for n in columns if n in sampled and not _agree(columns[n], sampled[n])]:
-        notes.append(
-            f"The plot file's {listing(differing)} differ from their sources at the plots. The "
-            "sources' values are used, as those are what the map sees."
-        )
-    return notes
-
-
-def _agree(column: pd.Series, sampled: pd.Series) -> bool:
-    both = column.notna() & sampled.notna()
-    if is_numeric_dtype(column) and is_numeric_dtype(sampled):
-        return np.allclose(column[both], sampled[both], atol=0.01 * np.nan_to_num(sampled.std()))
-    return bool((column[both] == sampled[both]).all())
 
 
 def _labelled(codes: pd.Series, feature: Feature) -> pd.Series:

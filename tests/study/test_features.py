@@ -8,7 +8,7 @@ from sklearn.decomposition import PCA
 
 import gee_forest as gf
 from gee_forest.local.raster import Raster
-from gee_forest.study.terrain_notes import stair_notes
+from gee_forest.study.sample_notes import stair_notes
 from gee_forest.tiles import split
 from tests.makers import (
     NORTH,
