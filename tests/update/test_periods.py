@@ -10,8 +10,8 @@ from gee_forest.errors import InputError
 from gee_forest.features.sensors import SENSORS
 from gee_forest.features.sources import Scenes
 from gee_forest.study.imagery import scenes_of
+from gee_forest.study.settings.output import UpdateSettings
 from gee_forest.study.settings.sources import ImagerySettings
-from gee_forest.study.settings.update import UpdateSettings
 from gee_forest.study.update.periods import counterpart, periods_of
 
 SUMMER = Scenes(("optical",), "2020-06-01", "2020-08-31", is_season=True)

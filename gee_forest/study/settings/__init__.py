@@ -6,14 +6,13 @@ from typing import Literal, Self
 from pydantic import ValidationInfo, field_validator, model_validator
 
 from gee_forest.study.settings.derived import FeatureSettings, TextureSettings, WindowSettings
-from gee_forest.study.settings.export import ExportSettings
 from gee_forest.study.settings.modelling import (
     ClassSettings,
     DesignSettings,
     ModelSettings,
     ValidationSettings,
 )
-from gee_forest.study.settings.output import OutputSettings
+from gee_forest.study.settings.output import ExportSettings, OutputSettings, UpdateSettings
 from gee_forest.study.settings.plots import PlotSettings, TreeSettings
 from gee_forest.study.settings.region import RegionSettings
 from gee_forest.study.settings.section import Many, Name, Section
@@ -27,7 +26,6 @@ from gee_forest.study.settings.sources import (
     TerrainSettings,
 )
 from gee_forest.study.settings.units import EstimateSettings, UnitSettings
-from gee_forest.study.settings.update import UpdateSettings
 
 
 class Settings(Section):

@@ -9,7 +9,7 @@ from itertools import count
 from gee_forest.errors import InputError, listing
 from gee_forest.features.sensors import SENSORS
 from gee_forest.features.sources import Scenes
-from gee_forest.study.settings.update import UpdateSettings
+from gee_forest.study.settings.output import UpdateSettings
 
 MONTHS = {"season": 3, "month": 1}
 
