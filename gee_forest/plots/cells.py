@@ -43,11 +43,15 @@ def to_cell(value: object) -> Cell:
         return value
     if isinstance(value, float):
         return "" if math.isnan(value) else float(value)
-    if isinstance(value, np.float32):
-        return to_cell(float(str(value)))
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     return "" if value is None else str(value)
+
+
+def to_cells(values: np.ndarray) -> Cells:
+    # By way of its text, a float32 gets no false digits.
+    values = values.astype(str).astype(float) if values.dtype == np.float32 else values
+    return np.fromiter(map(to_cell, values.tolist()), object, len(values))
 
 
 def as_written(cell: Cell) -> str:

@@ -33,18 +33,6 @@ USUAL_NAMES = {
 }
 
 
-def guess_columns(table: Table) -> dict[str, str]:
-    """The likely `id`, `date`, `x` and `y` columns, for those that have a usual name.
-
-    Longitude and latitude win over other coordinates, and a layer's geometry over both.
-    """
-    guesses = {role: name for role in ("id", "date") if (name := usual_column(table, role))}
-    pair = usual_pair(table, "lon", "lat") or usual_pair(table, "x", "y")
-    if pair and table.geometry is None:
-        guesses["x"], guesses["y"] = pair
-    return guesses
-
-
 def is_lon_lat(x: str, y: str) -> bool:
     """Whether these are names of longitude and latitude, which need no `crs`."""
     return _is_named(x, USUAL_NAMES["lon"][0]) and _is_named(y, USUAL_NAMES["lat"][0])

@@ -52,7 +52,7 @@ def parse_crs(crs: str | int) -> CRS:
 
 
 def coordinate_columns(
-    table: Table, x: str | None, y: str | None, crs: CRS | None
+    table: Table, x: str | None = None, y: str | None = None, crs: CRS | None = None
 ) -> tuple[str, str] | None:
     """The columns that hold x and y: those named, or else those with the usual names."""
     if x is not None and y is not None:

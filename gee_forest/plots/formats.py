@@ -1,11 +1,14 @@
 """What is checked before a file is read: its format, its size and its encoding."""
 
+import logging
 import re
 import zipfile
 import zlib
 from pathlib import Path
 
-from gee_forest.errors import InputError
+from gee_forest.errors import InputError, listing
+
+logger = logging.getLogger(__name__)
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
@@ -13,8 +16,7 @@ LAYER_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".zip")
 
 # A plot file has too few words to choose among all encodings, so others must be named.
 USUAL_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
-# No western word has this many accents in a row, but other scripts do when read as one.
-_GARBLED = re.compile("[\u00c0-\u00ff]{4,20}")
+_FOREIGN_WORD = re.compile(r"[A-Za-z]{0,20}[^\0-\x7f]\w{0,20}")
 
 # What a damaged or locked archive raises.
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError, UnicodeError)
@@ -32,14 +34,13 @@ def require_file(path: Path) -> None:
         problem = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}. Check the path.")
     try:
-        with path.open("rb") as file:
-            first_byte = file.read(1)
+        path.open("rb").close()
     except OSError as error:
         raise InputError(
             f"{path} cannot be opened ({error.strerror}). Close it in other programs "
             "and check its permissions."
         ) from error
-    if not first_byte:
+    if not path.stat().st_size:
         raise InputError(f"{path} is empty. Save or export it again.")
     require_size(path, path.stat().st_size)
 
@@ -67,8 +68,13 @@ def detect_encoding(content: bytes, path: Path) -> str:
     found = chardet.detect(content, include_encodings=USUAL_ENCODINGS, max_bytes=len(content) + 1)
     if (encoding := found["encoding"]) is None:
         raise wrong_encoding(path, "is not text in a usual encoding")
-    if "1252" in encoding and (garbled := _GARBLED.search(content.decode("latin-1"))):
-        raise wrong_encoding(path, f"has text that would read as '{garbled[0]}'")
+    # Only the user can tell whether a word in an old code page came out right.
+    if not content.isascii() and "utf" not in encoding.lower():
+        words = _FOREIGN_WORD.findall(content.decode(encoding, "replace"))
+        logger.warning(
+            f"{path.name} is read as {encoding}, which gives {listing(dict.fromkeys(words), 4)}. "
+            "If that is wrong, save it as UTF-8 or set `encoding`."
+        )
     return encoding
 
 

@@ -125,5 +125,7 @@ def _is_second_header(row: Cells, names: list[str], below: Cells) -> bool:
         return any(is_word(first := filled(plot)[0]) or first == "1" for plot in below[:1])
     if len(texts) < sum(map(bool, names)) or not all(map(is_word, texts)):
         return False
-    has_digit = any(map(str.isdigit, texts[0]))
-    return not has_digit and sum(map(holds_digits, below.T)) > 1
+    # A plot's id, date or angle is no number either, but it has digits as those below it do.
+    has_digits = np.array([holds_digits([cell]) for cell in row])
+    headed = np.array(list(map(holds_digits, below.T))) & ~has_digits
+    return not holds_digits(texts[:1]) and headed.sum() > 1

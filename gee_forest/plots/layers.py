@@ -15,7 +15,7 @@ import numpy as np
 import shapely
 
 from gee_forest.errors import InputError
-from gee_forest.plots.cells import Cells, count_names, to_cell
+from gee_forest.plots.cells import Cells, count_names, to_cells
 from gee_forest.plots.choice import choose_best, choose_named
 from gee_forest.plots.formats import (
     LAYER_SUFFIXES,
@@ -77,7 +77,7 @@ def read_layer(
         fields, geometry, keys = _read(info, encoding=encoding)
     # A GIS shows a GeoPackage's primary key as a column, and it may be the plot's id.
     if count_names(wanted, [info["fid_column"]]):
-        fields.setdefault(info["fid_column"], _to_cells(keys))
+        fields.setdefault(info["fid_column"], to_cells(keys))
     return fields, geometry, len(keys)
 
 
@@ -177,19 +177,13 @@ def _read(
 
     options |= {"force_2d": True, "return_fids": True, "datetime_as_string": True}
     info, keys, shapes, values = raw.read(layer["file"], layer=layer["layer_name"], **options)
-    fields = dict(zip(info["fields"], map(_to_cells, values), strict=True))
+    fields = dict(zip(info["fields"], map(to_cells, values), strict=True))
     if shapes is None:
         return fields, None, keys
     geometry = GeoSeries(shapely.from_wkb(shapes, on_invalid="fix"), crs=info["crs"])
     if geometry.crs is not None and not is_on_earth(geometry.crs):
         geometry = geometry.set_crs(None, allow_override=True)
     return fields, geometry, keys
-
-
-def _to_cells(values: np.ndarray) -> Cells:
-    # tolist() gives dates and None for NaT, but would spell a float32 with false digits.
-    cells = map(to_cell, values if values.dtype == np.float32 else values.tolist())
-    return np.fromiter(cells, object, len(values))
 
 
 def _undeclared_encoding(layer: dict[str, Any]) -> str | None:

@@ -7,9 +7,11 @@ or an error that names it.
 import re
 from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import filterfalse
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gee_forest.plots.cells import (
     Cell,
@@ -27,17 +29,18 @@ from gee_forest.plots.header import HEAD_ROWS
 
 # Between the rows of data, a summary's label is sought in this many columns.
 LABEL_COLUMNS = 4
-# These mark a summary in any row. The words below could be places or classes, so they need proof.
-_TOTAL = re.compile(
-    r"((grand |sub-? ?)?total[se]?|summe|(ins)?gesamt(ergebnis)?|итого)( ?[(（].*[)）])?[:：]?"
-    r"|[合总總小共]\s*[计計][:：]?|总和",
-    re.IGNORECASE,
-)
-_STATISTIC = re.compile(
-    r"(mean|average|avg|median|min(imum)?|max(imum)?|sd|std|stdev|count|mittel(wert)?|moyenne"
-    r"|m[eé]dia|promedio|平均值?|均值|最[大小]值|标准差|suma?|soma|somme|(sub)?total .+"
-    r"|.+ ((sub)?total|average|ergebnis)|.+([合小][计計]|汇总))[.:：]?",
-    re.IGNORECASE,
+# Counts up to this, such as dead trees, often add up by chance.
+SMALL_SUM = 100
+# A total is known by its label. The others could be places, classes or species, so they need proof.
+_TOTAL = r"((grand |sub-? ?)?total[se]?|summe|(ins)?gesamt(ergebnis)?|итого)( ?[(（].*[)）])?"
+_LABELS = {
+    "total": _TOTAL + r"|[合总總小共]\s*[计計]|总和",
+    "sum": r"suma?|soma|somme|(sub)?total .+|.+ ((sub)?total|ergebnis)|.+([合小][计計]|汇总)",
+    "mean": r"mean|(.+ )?average|avg|mittel(wert)?|moyenne|m[eé]dia|promedio|平均值?|均值",
+    "other": r"median|min(imum)?|max(imum)?|sd|std|stdev|count|最[大小]值|标准差",
+}
+_SUMMARY = re.compile(
+    "|".join(f"(?P<{kind}>({words})[.:：]?)" for kind, words in _LABELS.items()), re.IGNORECASE
 )
 _NOTE = re.compile(
     r"(notes?|sources?|remarks?|comments?|nb|quelle|fuente|fonte)\b.*|#+ .*|\*.*|```"
@@ -47,17 +50,23 @@ _NOTE = re.compile(
 _SENTENCE = re.compile(r"(\S+\s+){3}|[\u4e00-\u9fff]{10}|\w[:：]\s*[^\W\d]")
 
 
-def is_summary_label(text: str) -> bool:
-    return bool(_TOTAL.fullmatch(text) or _STATISTIC.fullmatch(text))
+def summary_kind(cell: Cell) -> str | None:
+    """What a cell labels, if it is a summary's label: "total", "sum", "mean" or "other"."""
+    found = _SUMMARY.fullmatch(cell_text(cell))
+    return found.lastgroup if found else None
 
 
-def summary_rows(cells: Cells) -> Rows:
-    """The rows of a column that hold a summary's label."""
+def is_summary_label(cell: Cell) -> bool:
+    return summary_kind(cell) is not None
+
+
+def summary_labels(cells: Cells) -> NDArray[np.bool_]:
+    """Which cells of a column hold a summary's label."""
     # Without their digits, a million ids or numbers are a few texts to look at.
     undigited = as_lines(cells).encode(errors="ignore").translate(None, b"0123456789").decode()
-    if not any(is_summary_label(cell_text(text)) for text in set(undigited.split("\n"))):
-        return np.empty(0, int)
-    return np.flatnonzero(each(lambda cell: is_summary_label(cell_text(cell)), cells))
+    if not any(map(is_summary_label, set(undigited.split("\n")))):
+        return np.zeros(len(cells), bool)
+    return each(is_summary_label, cells).astype(bool)
 
 
 def data_rows(grid: Cells, header_rows: list[int]) -> Rows:
@@ -88,27 +97,33 @@ class _Body:
         return np.column_stack([each(_rough_value, cells).astype(float) for cells in self.grid.T])
 
     def drop_subtotals(self) -> None:
-        """A label that could be a class must sum up the rows above it wherever it occurs."""
+        """Each label is judged by all its rows, and the run of rows above each."""
         labelled = defaultdict(list)
         for column, cells in enumerate(self.grid.T[: self.first_column + LABEL_COLUMNS]):
-            for row in summary_rows(cells):
-                label = cell_text(cells[row])
-                if _TOTAL.fullmatch(label) and _first_filled(self.grid[row]) == column:
-                    self.kept[row] = False
-                else:
-                    labelled[label].append(row)
-        starts = 1 + np.sort(np.concatenate([[-1], np.flatnonzero(~self.kept), *labelled.values()]))
-        for rows in labelled.values():
-            runs = map(np.arange, starts[np.searchsorted(starts, rows, "right") - 1], rows)
-            if all(map(self._is_subtotal, rows, runs)):
+            for row in np.flatnonzero(summary_labels(cells)).tolist():
+                labelled[column, cell_text(cells[row])].append(row)
+        starts = 1 + np.sort(np.concatenate([[-1], *labelled.values()]))
+        for (column, label), rows in labelled.items():
+            runs = list(map(np.arange, starts[np.searchsorted(starts, rows, "right") - 1], rows))
+            kind = summary_kind(label)
+            if all(map(partial(self._is_subtotal, kind), rows, runs)):
                 self.kept[rows] = False
+            elif kind == "total" and not self._is_class(column, label, rows, runs):
+                self.kept[[row for row in rows if _first_filled(self.grid[row]) == column]] = False
 
-    def _is_subtotal(self, row: int, run: Rows) -> bool:
+    def _is_class(self, column: int, label: str, rows: list[int], runs: list[Rows]) -> bool:
+        """Whether "total" is one word among others, as in a column of partial and total cuts."""
+        if label.lower() != "total" or len(rows) == 1 or _are_ids(self.grid[:HEAD_ROWS, column]):
+            return False
+        signs = zip(map(self._is_sparse, rows), map(self._adds_up, rows, runs), strict=True)
+        return sum(map(any, signs)) < len(rows) / 2
+
+    def _is_subtotal(self, kind: str | None, row: int, run: Rows) -> bool:
         """Numbers add up by chance too, so the row must lack an id or leave cells empty."""
-        cells = filled(self.grid[row])
-        is_sparse = row > 0 and len(cells) < len(filled(self.grid[row - 1]))
-        is_unlike_a_plot = is_sparse or (len(run) > 1 and is_summary_label(cells[0]))
-        return is_unlike_a_plot and self._sums_up(row, run)
+        lacks_id = len(run) > 1 and is_summary_label(filled(self.grid[row])[0])
+        if kind == "other" or not (lacks_id or self._is_sparse(row)):
+            return False
+        return (kind != "mean" and self._adds_up(row, run)) or self._averages(row, run)
 
     def is_footer(self, row: int, above: Rows) -> bool:
         cells, first_rows = self.grid[row], self.grid[above[:HEAD_ROWS]]
@@ -122,40 +137,65 @@ class _Body:
             for pattern in (_NOTE.fullmatch, _SENTENCE.search):
                 if pattern(label):
                     return not any(map(pattern, usual))
-        is_no_id = not any(map(str.isdigit, label)) and holds_digits(
-            cell for cell in first_rows[:, column] if not is_summary_label(cell_text(cell))
-        )
-        if is_summary_label(label):
-            return (is_no_id and len(words) == 1) or self._is_subtotal(row, above)
+        is_no_id = not holds_digits([label]) and _are_ids(first_rows[:, column])
+        if kind := summary_kind(label):
+            return (is_no_id and len(words) == 1) or self._is_subtotal(kind, row, above)
         if not is_no_id or column != self.first_column:
             return False
-        # Statistics come in blocks, and a sum is one in any language.
-        in_block = len(summary_rows(self.grid[max(row - 8, 0) : row, column])) and len(words) == 1
-        return bool(in_block) or (len(above) > 2 and self._sums_up(row, above, whole_means=False))
+        return (len(words) == 1 and self._follows_a_statistic(row)) or self._sums_up(row, above)
 
     def is_unlabelled_summary(self, row: int, others: Rows) -> bool:
-        if len(others) < 3 or cell_text(self.grid[row, _first_filled(self.grid[others[0]])]):
+        if not len(others) or cell_text(self.grid[row, _first_filled(self.grid[others[0]])]):
             return False
-        is_bare = not any(map(is_word, self.grid[row]))
-        return is_bare and self._sums_up(row, others, whole_means=False)
+        return not any(map(is_word, self.grid[row])) and self._sums_up(row, others)
 
-    def _sums_up(self, row: int, others: Rows, *, whole_means: bool = True) -> bool:
-        """Whether a row holds a column's sum, or only means, to the digits that it shows."""
-        columns = np.flatnonzero(np.isfinite(self.values[row]))
-        if not len(columns) or not len(others):
-            return False
-        own, values = self.values[row, columns], self.values[np.ix_(others, columns)]
-        sums, counts = np.nansum(values, axis=0), np.isfinite(values).sum(axis=0)
-        are_sums = np.isclose(own, sums, rtol=1e-4, atol=0) & (own > np.fmax.reduce(values))
-        # Left of a label are ids, and the third of those is the sum of the first two.
-        label = next((column for column, cell in enumerate(self.grid[row]) if is_word(cell)), -1)
-        if are_sums[columns > label].any():
-            return True
-        texts = [cell_text(cell).replace(",", ".") for cell in self.grid[row, columns]]
-        digits = np.minimum([len(text.partition(".")[2]) for text in texts], 6)
-        are_means = abs(own - sums / np.maximum(counts, 1)) <= 0.51 * 0.1**digits
+    def _is_sparse(self, row: int) -> bool:
+        return row > 0 and len(filled(self.grid[row])) < len(filled(self.grid[row - 1]))
+
+    def _follows_a_statistic(self, row: int) -> bool:
+        """Statistics come in blocks, as in Mean, CV and N. A plot would fill more cells."""
+        return any(
+            summary_kind(other[self.first_column]) in ("total", "mean", "other")
+            and len(filled(other)) >= len(filled(self.grid[row]))
+            for other in self.grid[max(row - 8, 0) : row]
+        )
+
+    def _sums_up(self, row: int, others: Rows) -> bool:
+        """Whether the numbers alone show a summary, under a label in any language or none."""
         # A code or a year equals its column's rounded mean by chance.
-        return bool(are_means.all() and (whole_means or digits.any()))
+        has_decimals = any(map(_decimals, filter(looks_numeric, self.grid[row])))
+        return len(others) > 2 and (
+            self._adds_up(row, others) or (has_decimals and self._averages(row, others))
+        )
+
+    def _adds_up(self, row: int, others: Rows) -> bool:
+        """Whether a row holds a large sum, or more small ones than chance would give."""
+        own, values = self.values[row], self.values[others]
+        are_sums = np.isclose(own, np.nansum(values, axis=0), rtol=1e-4, atol=0)
+        are_sums &= own > np.fmax.reduce(values, initial=-np.inf)
+        misfits = np.isfinite(own) & ~are_sums & ~self._are_means(row, others)
+        # Left of a label are ids, and the third of those is the sum of the first two.
+        label = next((column for column, cell in enumerate(self.grid[row]) if is_word(cell)), 0)
+        are_sums[:label] = misfits[:label] = False
+        return bool((own[are_sums] > SMALL_SUM).any() or are_sums.sum() >= max(misfits.sum(), 1))
+
+    def _averages(self, row: int, others: Rows) -> bool:
+        are_numbers = np.isfinite(self.values[row])
+        return bool(are_numbers.any() and self._are_means(row, others)[are_numbers].all())
+
+    def _are_means(self, row: int, others: Rows) -> NDArray[np.bool_]:
+        """Which cells hold their column's mean, to the digits that they show."""
+        means = np.ma.masked_invalid(self.values[others]).mean(axis=0).filled(np.nan)
+        digits = np.array(list(map(_decimals, self.grid[row])))
+        return abs(self.values[row] - means) <= 0.51 * 0.1**digits
+
+
+def _are_ids(cells: Cells) -> bool:
+    return holds_digits(filterfalse(is_summary_label, cells))
+
+
+def _decimals(cell: Cell) -> int:
+    return min(len(cell_text(cell).replace(",", ".").partition(".")[2]), 6)
 
 
 def _first_filled(row: Cells) -> int:

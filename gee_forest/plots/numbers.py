@@ -18,6 +18,8 @@ from gee_forest.plots.cells import MISSING_WORDS, Cell, Cells, Fault, as_lines, 
 MISSING_CODES = (-9999, -99999, -999999, -32768)
 # These could be measurements, so they mean missing only in a column with no other negatives.
 SMALL_MISSING_CODES = (-99, -999)
+# These may be codes or measurements, so they are refused where they dwarf all other values.
+NINES = (999, 999.9, 9999, 9999.9, 99999, 999999)
 # GIS programs write the lowest float32, rounded in several ways, for nodata.
 FLOAT32_NODATA = -3.4e38
 LONG_COLUMN = 3000
@@ -67,7 +69,19 @@ def parse_numbers(cells: Cells, notation: Notation, fault: Fault) -> NDArray[np.
     values[np.isin(values, MISSING_CODES) | (values <= FLOAT32_NODATA)] = np.nan
     if np.isin(values[values < 0], SMALL_MISSING_CODES).all():
         values[values < 0] = np.nan
+    _require_no_nines(values, fault)
     return values
+
+
+def _require_no_nines(values: NDArray[np.float64], fault: Fault) -> None:
+    are_nines = np.isin(values, NINES)
+    largest = np.fmax.reduce(values[~are_nines], initial=0)
+    if largest and (are_codes := are_nines & (values / 2 > largest)).any():
+        raise fault(
+            int(are_codes.argmax()),
+            f"looks like a code for a missing value, as the others reach only {largest:g}. "
+            "Empty such cells or, if it was measured, add a decimal such as .01.",
+        )
 
 
 def with_decimal_point(cells: Cells, notation: Notation, fault: Fault) -> list[Cell]:

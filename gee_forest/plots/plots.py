@@ -18,7 +18,7 @@ from gee_forest.plots.columns import select_predictors
 from gee_forest.plots.coordinates import coordinate_columns, parse_crs, read_geometry
 from gee_forest.plots.dates import read_dates
 from gee_forest.plots.labels import explain_words, read_classes, require_not_codes
-from gee_forest.plots.layout import summary_rows
+from gee_forest.plots.layout import summary_labels
 from gee_forest.plots.table import Table, read_table
 
 if TYPE_CHECKING:
@@ -206,9 +206,8 @@ def _require_complete(plots: Plots, table: Table, id: str | None) -> None:
             problem = f"gives this plot no {key}. Fill it in, or delete the row."
             table.refuse(labels.name, usable & (labels == ""), problem)
     if id:
-        is_summary = usable.index.isin(summary_rows(table.column(id)))
         problem = "looks like a summary. Delete the row, or rename the plot."
-        table.refuse(id, usable & is_summary, problem)
+        table.refuse(id, usable & summary_labels(table.column(id)), problem)
     if plots.weight is not None:
         problem = "is not a weight. Give every plot a weight above zero."
         table.refuse(plots.weight.name, usable & ~(plots.weight > 0), problem)

@@ -161,7 +161,7 @@ def read_table(
 def _require_options(path: Path, sheet: str | None, layer: str | None, decimal: str | None) -> None:
     suffix, known = path.suffix.lower(), TEXT_SUFFIXES + WORKBOOK_SUFFIXES + _GDAL_SUFFIXES
     if suffix not in known:
-        raise InputError(f"{path.name} is not in a known format. Use one of {listing(known, 20)}.")
+        raise InputError(f"{path.name} cannot be read. Save it as one of {listing(known, 20)}.")
     if sheet is not None and suffix not in WORKBOOK_SUFFIXES:
         raise InputError(f"{path.name} has no sheets. Remove the setting sheet.")
     if layer is not None and suffix not in LAYER_SUFFIXES:

@@ -21,9 +21,11 @@ from gee_forest.plots.choice import choose_best, choose_named
 from gee_forest.plots.formats import ZIP_ERRORS, require_shape, require_size
 from gee_forest.plots.header import HEAD_ROWS
 
-# Cells that hold something, beyond column Z and below row 999. Others cannot pass a limit.
+# Cells that hold something: those beyond column Z, and the last.
 _FAR_COLUMN = re.compile(rb' r="([A-Z]{2,9})\d+"[^<>/]*>')
-_FAR_ROW = re.compile(rb' r="[A-Z]+(\d{4,18})"[^<>/]*>')
+_LAST_CELL = re.compile(rb'.* r="[A-Z]+(\d{1,18})"[^<>/]*>', re.DOTALL)
+# The reader takes memory for empty cells too, which up to this many does no harm.
+MAX_EMPTY_CELLS = 5_000_000
 
 
 def read_sheet(path: Path, wanted: Sequence[str], name: str | None) -> tuple[Cells, Rows, str]:
@@ -57,11 +59,16 @@ def _require_modest(path: Path) -> None:
         return
     with zipfile.ZipFile(path) as archive:
         require_size(path, sum(part.file_size for part in archive.infolist()))
-        for content in map(archive.read, archive.infolist()):
-            letters = {cell[1] for cell in _FAR_COLUMN.finditer(content)}
-            if letters or re.search(rb' r="[A-Z]\d{7}', content):
-                rows = max((int(cell[1]) for cell in _FAR_ROW.finditer(content)), default=999)
-                require_shape(path, rows, max(map(_column_number, letters), default=26))
+        for xml in map(archive.read, archive.infolist()):
+            if last := _LAST_CELL.match(xml):
+                letters = {cell[1] for cell in _FAR_COLUMN.finditer(xml)}
+                rows, columns = int(last[1]), max(map(_column_number, letters), default=26)
+                require_shape(path, rows, columns)
+                if rows * columns > max(MAX_EMPTY_CELLS, len(xml)):
+                    raise InputError(
+                        f"{path.name} has a sheet that is mostly empty down to row {rows:,}. "
+                        "Delete the stray values far below or to the right of the table."
+                    )
 
 
 def _column_number(letters: bytes) -> int:

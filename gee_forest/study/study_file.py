@@ -1,13 +1,14 @@
 """Reading study.toml, with errors in the file's own terms."""
 
 import re
-import tomllib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args
 
+import tomlkit
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
+from tomlkit.exceptions import TOMLKitError
 
 from gee_forest.errors import InputError
 from gee_forest.plots.formats import decode, require_file
@@ -15,11 +16,8 @@ from gee_forest.study.recipes import require_filled_in
 from gee_forest.study.settings import Settings
 
 VERSION = 1
-MAX_BYTES, MAX_DEPTH = 1_000_000, 20
-# The parser's time and memory grow with the square of the number of dots in a key.
-_DEEP_KEY = re.compile(
-    rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_DEPTH}}}"""
-)
+MAX_BYTES = 1_000_000
+_TOML_ERRORS = (TOMLKitError, ValueError, RecursionError)
 _SIGNS = str.maketrans("“”„‘’＝，、［］【】＃\xa0\u3000\\", '"""\'\'=,,[][]#  /')
 
 
@@ -46,34 +44,26 @@ def _read_toml(path: Path) -> dict[str, Any]:
         )
     require_file(path)
     text = re.sub("\r\n?", "\n", decode(path.read_bytes(), path))
-    with suppress(RecursionError):
-        try:
-            if not _DEEP_KEY.search(text) and _depth(content := tomllib.loads(text)) <= MAX_DEPTH:
-                return content
-        except ValueError as error:
-            advice = _advice(text, str(error))
-            raise InputError(f"{path.name} is not valid TOML: {error}. {advice}") from error
-    raise InputError(f"{path.name} is not valid TOML for a study: it nests over {MAX_DEPTH} deep.")
-
-
-def _depth(value: Any) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return 1 + max(map(_depth, inner), default=0)
+    try:
+        return tomlkit.parse(text).unwrap()
+    except _TOML_ERRORS as error:
+        advice = _advice(text, str(error))
+        raise InputError(f"{path.name} is not valid TOML: {error}. {advice}") from error
 
 
 def _advice(text: str, error: str) -> str:
     """The line at fault and, if one of the usual slips explains it, the line as it should be."""
+    if "already exists" in error:
+        return "It is given twice. A section that may repeat has [[double brackets]]."
     number = re.search(r"at line (\d+)", error)
-    line = text.split("\n")[int(number[1]) - 1 if number else -1].strip()[:200]
-    if error.startswith("Cannot"):
-        return f"It is given twice: {line}. A section that may repeat has [[double brackets]]."
+    line = text.splitlines()[int(number[1]) - 1 if number else -1].strip()[:200]
     plain = re.sub(r"^(\w+) ?[:：]", r"\1=", line).translate(_SIGNS)
     key, _, value = map(str.strip, re.sub(r"\s+#.*", "", plain).partition("="))
     number_or_truth = re.sub(r"^(\d+),(\d+)$", r"\1.\2", value.lower())
     values = [value] if value[:1] in "[{\"'" else [number_or_truth, f'"{value}"']
     for mended in (f"{key} = {one}" for one in values):
-        with suppress(ValueError):
-            if tomllib.loads(mended) and mended != line:
+        with suppress(*_TOML_ERRORS):
+            if tomlkit.parse(mended) and mended != line:
                 return f"Write that line as: {mended}"
     return f"Put text in straight quotes, and write paths with / and dates as 2020-06-30: {line}"
 

@@ -17,7 +17,8 @@ from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.files import atomic
 from gee_forest.plots.attributes import holds_labels
 from gee_forest.plots.cells import looks_numeric
-from gee_forest.plots.columns import guess_columns, is_lon_lat, usual_column
+from gee_forest.plots.columns import is_lon_lat, usual_column
+from gee_forest.plots.coordinates import coordinate_columns
 from gee_forest.plots.labels import MAX_CLASSES, may_be_codes
 from gee_forest.plots.plots import read_plots
 from gee_forest.plots.table import FILE_KEYS, Table, read_table
@@ -58,10 +59,7 @@ def init(
     *,
     target: str,
     recipe: str | None = None,
-    task: str | None = None,
     output: str | PathLike[str] = "study.toml",
-    sheet: str | None = None,
-    layer: str | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -69,10 +67,10 @@ def init(
 
     `recipe` names a published method. `settings` are written into the file, as in
     `{"region": {"path": "county.gpkg"}}`; None removes a key or a section. Those of "plots", such
-    as its `encoding`, also say how to read the plot file.
+    as `sheet` and `task`, also say how to read the plot file.
     """
     plots, output, settings = Path(plots), Path(output), settings or {}
-    given = _plain({"task": task, "sheet": sheet, "layer": layer, **(settings.get("plots") or {})})
+    given = _plain(settings.get("plots") or {})
     for name, known in ((recipe, RECIPES), (given.get("task"), KINDS)):
         if name is not None and name not in known:
             raise InputError(f"'{name}' is not known. {suggestion(name, known)}")
@@ -127,12 +125,12 @@ def _unused(examples: str, sections: Container[str]) -> str:
     )
 
 
-def _guesses(table: Table, target: str) -> dict[str, str]:
-    """The target has no other role, whatever its name."""
-    guesses = guess_columns(table)
-    if target in (guesses.get("x"), guesses.get("y")):
-        del guesses["x"], guesses["y"]
-    return {role: name for role, name in guesses.items() if name != target}
+def _guesses(table: Table, target: str) -> dict[str, str | None]:
+    """The columns with usual names. The target has no other role, whatever its name."""
+    guesses = {role: usual_column(table, role) for role in ("id", "date")}
+    if (pair := coordinate_columns(table)) and target not in pair:
+        guesses["x"], guesses["y"] = pair
+    return {role: name for role, name in guesses.items() if name not in (None, target)}
 
 
 def _predictors(table: Table, taken: Container[str | None]) -> str:
@@ -186,12 +184,7 @@ def _plain(value: Any) -> Any:
 
 def _quoted(text: str) -> str:
     """Text on one line of TOML, whatever it holds."""
-    escaped = (c if c.isprintable() and c not in '"\\' else _escaped(c) for c in text)
-    return f'"{"".join(escaped)}"'
-
-
-def _escaped(character: str) -> str:
-    return f"\\{character}" if character in '"\\' else f"\\U{ord(character):08x}"
+    return tomlkit.string(text).as_string()
 
 
 def _relative(path: Path, folder: Path) -> str:

@@ -1,7 +1,5 @@
 """How many trees per hectare one tree stands for."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
@@ -9,19 +7,9 @@ from gee_forest.errors import InputError, listing
 from gee_forest.plots.cells import Rows
 from gee_forest.plots.choice import matching_names
 from gee_forest.trees.columns import Floats, Mask, require_unit
-from gee_forest.trees.options import AREA_KEYS, Options
+from gee_forest.trees.options import HECTARE_M2, SQUARE_METRES, Options
 from gee_forest.trees.visits import Visits
 
-HECTARE_M2, ACRE_M2 = 10_000, 4046.8564224
-SQUARE_METRES: dict[str, Callable[[Floats], Floats]] = {
-    "area_m2": lambda area: area,
-    "area_ha": lambda area: area * HECTARE_M2,
-    "area_mu": lambda area: area * HECTARE_M2 / 15,
-    "radius_m": lambda radius: np.pi * radius**2,
-    "side_m": lambda side: side**2,
-    "expansion_ha": lambda trees: HECTARE_M2 / trees,
-    "expansion_acre": lambda trees: ACRE_M2 / trees,
-}
 # An area beyond these is in another unit.
 MIN_AREA_M2, MAX_AREA_M2 = 1, 60 * HECTARE_M2
 _PROBLEM = "gives no plot area between 1 m2 and 60 ha. Correct it, or check its unit."
@@ -32,7 +20,7 @@ def trees_per_hectare(
 ) -> Floats:
     """The factor of each row of the tree list. `listed_rows` are their rows in the plot file."""
     if not options.areas:
-        raise InputError(f"Give the plots' size as one of {listing(AREA_KEYS)}.")
+        raise InputError(f"Give the plots' size as one of {listing(SQUARE_METRES)}.")
     ((key, size),) = options.areas.items()
     if not isinstance(size, str):
         area = _square_metres(key, np.full(len(counted), size))

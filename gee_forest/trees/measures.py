@@ -44,8 +44,6 @@ class Trees:
 def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str]) -> Trees:
     table = visits.table
     species = _species(table, options.species)
-    if options.expansion_acre and options.diameter and not options.diameter_unit:
-        _require_stated_unit(table, options.diameter)
     diameter = _lengths(table, options.diameter, options.diameter_unit, DIAMETER_UNITS, notes)
     height = _lengths(table, options.height, options.height_unit, HEIGHT_UNITS, notes)
     values = table.numbers(options.values) if options.values else np.full(len(table), np.nan)
@@ -81,12 +79,6 @@ def read_trees(visits: Visits, wanted: Mask, options: Options, notes: list[str])
     # Crews write 0 for a height that they did not measure.
     height[height == 0] = np.nan
     return Trees(table, species, diameter, height, values, stems, counted)
-
-
-def _require_stated_unit(table: Table, diameter: str) -> None:
-    """A survey by the acre seldom measures in cm, and inches would pass for them."""
-    if not shown_unit(table, diameter, DIAMETER_UNITS):
-        raise InputError(f"Set diameter_unit, as '{diameter}' may be in inches.")
 
 
 def _shows_a_diameter(table: Table) -> Mask:
@@ -149,6 +141,10 @@ def _check_diameters(
 ) -> None:
     if _GIRTH.search(column):
         raise InputError(f"'{column}' is a girth by its name. Divide it by pi, and rename it.")
+    # A survey by the acre seldom measures in cm, and inches would pass for them.
+    is_stated = options.diameter_unit or shown_unit(table, column, DIAMETER_UNITS)
+    if options.expansion_acre and not is_stated:
+        raise InputError(f"Set diameter_unit, as '{column}' may be in inches.")
     table.refuse(column, rows & ~(diameter > 0), "gives no diameter. Correct or delete the row.")
     low, high = USUAL_DIAMETER_CM
     if rows.any() and not options.diameter_unit:

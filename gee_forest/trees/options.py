@@ -1,5 +1,7 @@
 """How to read a tree list: the keys of `[trees]`, and the options of `volume`."""
 
+import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -14,15 +16,17 @@ TARGET_UNITS[HEIGHT] = "m"
 AMOUNT_UNITS = {"m3": 1.0, "dm3": 1e-3, "t": 1.0, "kg": 1e-3, "g": 1e-6}
 DIAMETER_UNITS = {"cm": 1.0, "mm": 0.1, "m": 100.0, "in": 2.54}
 HEIGHT_UNITS = {"m": 1.0, "dm": 0.1, "cm": 0.01, "ft": 0.3048}
-AREA_KEYS = (
-    "area_m2",
-    "area_ha",
-    "area_mu",
-    "radius_m",
-    "side_m",
-    "expansion_ha",
-    "expansion_acre",
-)
+HECTARE_M2, ACRE_M2 = 10_000, 4046.8564224
+# The keys that give a plot's size, and how each becomes an area.
+SQUARE_METRES: dict[str, Callable[[Any], Any]] = {
+    "area_m2": lambda area: area,
+    "area_ha": lambda area: area * HECTARE_M2,
+    "area_mu": lambda area: area * HECTARE_M2 / 15,
+    "radius_m": lambda radius: math.pi * radius**2,
+    "side_m": lambda side: side**2,
+    "expansion_ha": lambda trees: HECTARE_M2 / trees,
+    "expansion_acre": lambda trees: ACRE_M2 / trees,
+}
 NONE = "none"
 
 
@@ -94,7 +98,7 @@ class Options(BaseModel):
 
     @property
     def areas(self) -> dict[str, float | str]:
-        return {key: size for key in AREA_KEYS if (size := getattr(self, key)) is not None}
+        return {key: size for key in SQUARE_METRES if (size := getattr(self, key)) is not None}
 
     @property
     def table_files(self) -> dict[str, Path]:

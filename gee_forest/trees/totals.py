@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gee_forest.errors import InputError, listing
-from gee_forest.plots.cells import Rows, name_key, to_cell
+from gee_forest.plots.cells import Rows, name_key, to_cells
 from gee_forest.plots.table import FILE_KEYS, Table, read_table
 from gee_forest.trees.amounts import tree_amounts
 from gee_forest.trees.areas import nested_notes, trees_per_hectare
@@ -164,11 +164,7 @@ def _check_amount(found: pd.Series, visits: Visits) -> None:
 def _with_columns(table: Table, columns: dict[str, pd.Series]) -> Table:
     taken = set(map(name_key, columns))
     kept = [number for number, name in enumerate(table.columns) if name_key(name) not in taken]
-    return replace(
-        table,
-        columns=[*(table.columns[number] for number in kept), *columns],
-        cells=[
-            *(table.cells[number] for number in kept),
-            *(np.array(list(map(to_cell, values)), object) for values in columns.values()),
-        ],
-    )
+    names = [table.columns[number] for number in kept] + list(columns)
+    cells = [table.cells[number] for number in kept]
+    cells += [to_cells(values.to_numpy()) for values in columns.values()]
+    return replace(table, columns=names, cells=cells)

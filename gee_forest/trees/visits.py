@@ -11,9 +11,9 @@ from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.plots.attributes import read_ids, require_apart
 from gee_forest.plots.cells import Rows, label_key
 from gee_forest.plots.choice import matching_names
-from gee_forest.plots.columns import guess_columns
+from gee_forest.plots.columns import usual_column
 from gee_forest.plots.dates import read_dates
-from gee_forest.plots.layout import summary_rows
+from gee_forest.plots.layout import summary_labels
 from gee_forest.plots.table import Table
 from gee_forest.trees.options import NONE
 
@@ -52,7 +52,7 @@ def read_visits(table: Table, id: str, date: str | None, date_order: str | None)
     visits = Visits(table, id_column, date_column, keys, of_row)
     if date_column:
         _require_distinct_dates(visits, date_column)
-    elif date is None and (likely := guess_columns(table).get("date")):
+    elif date is None and (likely := usual_column(table, "date")):
         table.refuse(
             likely,
             _differs(visits, table.texts(likely)),
@@ -90,7 +90,7 @@ def _loosely(id: str) -> str:
 def _ids(table: Table, column: str) -> pd.Series:
     ids = read_ids(table, column)
     table.refuse(column, ids == "", "names no plot. Give every row its plot's id.")
-    is_summary = ids.index.isin(summary_rows(table.column(column)))
+    is_summary = summary_labels(table.column(column))
     table.refuse(column, is_summary, "looks like a summary. Delete the row.")
     require_apart(table, ids, _loosely, "plots")
     return ids

@@ -93,6 +93,38 @@ def test_classes_named_like_summaries_stay(tmp_path_factory, plots):
     assert read_table(path, wanted=["site"]).text("site").tolist() == [site for site, _ in plots]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "type,lon,lat\npine,117°5′E,30°5′N\nfir,117°6′E,30°6′N\noak,117.2,30.1",
+        "site,plot,day\nNorth,N1,2020-05-01\nSouth,2,2020-05-02\nSouth,3,2020-05-03",
+        "plot,x,v,dead\nP1,5.1,80,1\nP2,5.6,90,0\nP3,5.2,70,1\nControl,5.9,60,2",
+        "plot,species,tree,dbh,h\n1,PA,1,10,9\n1,PA,2,12,11\n1,SD,3,22,\n1,PA,4,30,20",
+        "site,x,dead\ngood,5.1,1\npoor,5.6,1\naverage,5.9,2\ngood,5.2,0",
+        "cut,x,v\npartial,5.1,80\ntotal,5.6,3\npartial,5.2,70\ntotal,5.9,0",
+    ],
+)
+def test_a_coincidence_drops_no_plot(text_file, text):
+    table = read_table(text_file(text))
+    assert (len(table), table.notes) == (text.count("\n"), ())
+
+
+@pytest.mark.parametrize("label", ["Block A total", "Subtotal"])
+def test_named_plots_below_a_subtotal_stay(text_file, label):
+    text = f"plot,x,v\nP1,5.1,1\nP2,5.6,2\nP3,5.2,4\n{label},,7\nRidge,5.3,9\nValley,5.4,8\n"
+    assert read_table(text_file(text)).numbers("v").tolist() == [1, 2, 4, 9, 8]
+
+
+def test_a_large_sum_is_known_beside_weighted_means(text_file):
+    text = "plot,v,h,d\n1,80,9,11\n2,70,20,25\n3,90,14,16\nRazem,240,17.5,21.5\n"
+    assert read_table(text_file(text)).numbers("v").tolist() == [80, 70, 90]
+
+
+def test_totals_among_words_are_known_by_their_sums(text_file):
+    text = "species,v\npine,1\noak,2\nTotal,3\npine,4\noak,5\nTotal,9\nTotal,12\n"
+    assert read_table(text_file(text)).numbers("v").tolist() == [1, 2, 4, 5]
+
+
 def test_a_short_row_is_noted_as_its_values_may_have_slid(text_file):
     (note,) = read_table(text_file("plot,h,v\nA,1,2\nB,3\nC,4,5\n")).notes
     assert "fewer values" in note and "line 3." in note

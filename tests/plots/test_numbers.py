@@ -31,6 +31,8 @@ def parse(cells, *other_columns, **options):
         (["-9999", "-9999.0", "-3.4028235e38", "-1"], [np.nan, np.nan, np.nan, -1]),
         (["-999", "5"], [np.nan, 5]),
         (["-999", "-5"], [-999, -5]),
+        (["999", "640"], [999, 640]),
+        (["9999.01", "5"], [9999.01, 5]),
     ],
 )
 def test_spellings(cells, expected):
@@ -59,6 +61,12 @@ def test_junk_is_named(junk):
 def test_a_factor_of_a_thousand_is_never_guessed(columns):
     with pytest.raises(InputError, match=r"could mean .* Set decimal"):
         parse(*columns)
+
+
+@pytest.mark.parametrize("code", ["999", "9999", "9999,9", "99999.0"])
+def test_nines_far_above_the_rest_are_no_measurement(code):
+    with pytest.raises(InputError, match=f"{code} looks like a code .* reach only 310"):
+        parse(["120", code, "", "310", code])
 
 
 def test_what_settles_a_doubtful_mark():

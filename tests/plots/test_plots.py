@@ -5,7 +5,8 @@ from shapely import LineString, MultiPoint, Point, box
 
 from gee_forest.errors import InputError
 from gee_forest.plots import status
-from gee_forest.plots.columns import guess_columns, is_lon_lat
+from gee_forest.plots.columns import is_lon_lat, usual_column
+from gee_forest.plots.coordinates import coordinate_columns
 from gee_forest.plots.output import write_csv
 from gee_forest.plots.plots import read_plots
 from gee_forest.plots.table import read_table
@@ -162,8 +163,10 @@ def test_plots_are_points_or_polygons(layer_file):
 
 def test_guessing_columns(text_file):
     table = read_table(text_file("ID,样地号,Survey Year,X,Y,经度,纬度\n1,2,3,4,5,6,7\n"))
-    assert guess_columns(table) == {"id": "样地号", "date": "Survey Year", "x": "经度", "y": "纬度"}
-    assert guess_columns(read_table(text_file("x,v\n1,2\n"))) == {}
+    assert [usual_column(table, role) for role in ("id", "date")] == ["样地号", "Survey Year"]
+    assert coordinate_columns(table) == ("经度", "纬度")
+    table = read_table(text_file("x,v\n1,2\n"))
+    assert coordinate_columns(table) is usual_column(table, "id") is None
     assert is_lon_lat("LONG", "lat_dd") and not is_lon_lat("x", "y")
 
 

@@ -92,9 +92,23 @@ def test_usual_encodings(text_file, encoding, name, value):
 def test_a_named_encoding(text_file):
     path = text_file("порода,v\nсосна,1\n", "cp1251")
     assert read_table(path, encoding="cp1251").text("порода")[0] == "сосна"
-    for wrong in (None, "utf-8", "no-such-code"):
+    for wrong in ("utf-8", "no-such-code"):
         with pytest.raises(InputError, match="Name its encoding"):
             read_table(path, encoding=wrong)
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding", "shown"),
+    [("Świerk", "cp1250", "Œwierk"), ("сосна", "cp1251", "ñîñíà"), ("Föhre", "cp1252", "Föhre")],
+)
+def test_a_guessed_code_page_shows_its_words(text_file, caplog, word, encoding, shown):
+    read_table(text_file(CLEAN))
+    read_table(text_file(CLEAN.replace("oak", word)))
+    path = text_file(CLEAN.replace("oak", word), encoding)
+    read_table(path, encoding=encoding)
+    assert not caplog.text
+    read_table(path)
+    assert f"Windows-1252, which gives {shown}." in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -171,11 +185,15 @@ def test_a_file_that_is_not_what_it_claims(text_file, name):
         read_table(text_file("nonsense", name=name))
 
 
-def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path):
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("XFD5000", "5,000 rows and 16,384 columns"), ("Z1048576", "empty down to row 1,048,576")],
+)
+def test_a_stray_far_cell_is_refused_before_the_sheet_is_loaded(tmp_path, cell, message):
     book = openpyxl.Workbook()
-    book.active["A1"] = book.active["XFD5000"] = 1
+    book.active["A1"] = book.active[cell] = 1
     book.save(tmp_path / "far.xlsx")
-    with pytest.raises(InputError, match="5,000 rows and 16,384 columns"):
+    with pytest.raises(InputError, match=message):
         read_table(tmp_path / "far.xlsx")
 
 

@@ -108,7 +108,7 @@ def test_few_whole_numbers_are_asked_about_unless_a_recipe_or_the_task_tells(plo
     for options, task in [
         ({"recipe": "hierarchical-vote"}, "classification"),
         ({"recipe": "spline-pls"}, "regression"),
-        ({"task": "classification"}, "classification"),
+        ({"settings": {"plots": {"task": "classification"}}}, "classification"),
     ]:
         assert written(plots, "code", overwrite=True, **options)[1]["plots"]["task"] == task
 

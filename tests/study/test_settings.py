@@ -37,9 +37,10 @@ def load(tmp_path, text, encoding="utf-8"):
         (PLOTS + "radius_m = true", "`radius_m` cannot be true"),
         (PLOTS + 'target = "w"', "given twice"),
         ("a = " + "9" * 5000, "not valid TOML"),
-        ("a" + ".a" * 100_000 + " = 1", "nests over 20 deep"),
+        ("a" + ".a" * 100_000 + " = 1", "more than 100 levels deep"),
         ("#" * 1_000_001, "up to 1 MB"),
         ("a = " + "[" * 5000, "not valid TOML"),
+        ("a = " + ("{a" + ".a" * 90 + " = ") * 90 + "1" + "}" * 90, "not valid TOML"),
     ],
     ids=lambda value: value[-24:],
 )
@@ -68,6 +69,7 @@ def test_as_people_type_and_save_it(tmp_path, encoding):
     ("line", "mended"),
     [
         ('path = "C:\\Users\\me\\p.csv"', 'path = "C:/Users/me/p.csv"'),
+        ('path = "data\\new\\plots.csv"', 'path = "data/new/plots.csv"'),
         ("unit = “m3/ha”", 'unit = "m3/ha"'),
         ("crs: EPSG:32650  # UTM", 'crs = "EPSG:32650"'),
         ('predictors ＝ ["B2"，"B3"]', 'predictors = ["B2","B3"]'),
