@@ -14,7 +14,6 @@ from rasterio.features import sieve
 
 from gee_forest.cog import BLOCK, CLASS_TAG, TileWriter, cog_writer
 from gee_forest.errors import InputError
-from gee_forest.files import set_sidecars_aside
 from gee_forest.grid import Grid, Tile
 from gee_forest.mapping.land import Land, covered, pixels_on
 from gee_forest.mapping.legend import PALETTE_SIZES, Legend
@@ -75,7 +74,6 @@ def class_map_writer(
         if excluded and legend.excluded is not None:
             _stamp(write, tiles, excluded, legend.values[legend.excluded])
         write.counts = _count(write, tiles, legend)
-    set_sidecars_aside(path)
     legend.write_sidecar(path)
 
 

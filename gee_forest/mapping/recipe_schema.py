@@ -6,10 +6,12 @@ from the rasters that the user gave.
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from gee_forest.errors import InputError
-from gee_forest.features.expression import Operator
+from gee_forest.features.expression import Constant, Expression, Operation, Operator
+from gee_forest.features.neighbourhoods import FineWindow, Shift, Texture, Window
+from gee_forest.features.sources import Position
 from gee_forest.frozen.model import FrozenModel
 
 MAX_NODES = 200_000
@@ -22,49 +24,25 @@ class _Kept(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
 
-class _Constant(_Kept):
-    value: float
-
-
-class _Operation(_Kept):
-    operator: Operator
-    operands: list[str]
-
-
-class _Position(_Kept):
-    axis: Literal["longitude", "latitude"]
-
-
-class _Shift(_Kept):
-    input: str
-    down: Step
-    across: Step
-
-
-class _Window(_Kept):
-    input: str
-    size: Side
-    statistic: str
-    round: bool
-
-
-class _Texture(_Kept):
-    input: str
-    size: Side
-    levels: int
-    measure: str
-
-
-# The nodes that can be computed from rasters alone.
-PARTS: dict[str, type[_Kept]] = {
-    "Constant": _Constant,
-    "Operation": _Operation,
-    "Position": _Position,
-    "Shift": _Shift,
-    "Window": _Window,
-    "FineWindow": _Window,
-    "Texture": _Texture,
+_WINDOW = {"input": str, "size": Side, "statistic": str, "round": bool}
+# The nodes that can be computed from rasters alone, and their fields. An input is named by its key.
+_FIELDS: dict[type[Expression], Any] = {
+    Constant: {"value": float},
+    Operation: {"operator": Operator, "operands": list[str]},
+    Position: {"axis": Literal["longitude", "latitude"]},
+    Shift: {"input": str, "down": Step, "across": Step},
+    Window: _WINDOW,
+    FineWindow: _WINDOW,
+    Texture: {"input": str, "size": Side, "levels": int, "measure": str},
 }
+
+
+def _schema(fields: dict[str, Any]) -> type[_Kept]:
+    required: dict[str, Any] = {name: (kind, ...) for name, kind in fields.items()}
+    return create_model("Node", __base__=_Kept, **required)
+
+
+NODES = {kind.__name__: (kind, _schema(fields)) for kind, fields in _FIELDS.items()}
 
 
 class _Options(_Kept):

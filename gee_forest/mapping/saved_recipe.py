@@ -8,19 +8,15 @@ from pydantic import ValidationError
 
 from gee_forest.features.expression import Constant, Expression, Operation, walk
 from gee_forest.features.feature import Feature
-from gee_forest.features.neighbourhoods import FineWindow, Shift, Texture, Window, reach
-from gee_forest.features.sources import Position, RasterBand
+from gee_forest.features.neighbourhoods import FineWindow, reach
+from gee_forest.features.sources import RasterBand
 from gee_forest.files import fingerprint
 from gee_forest.local.arithmetic import OPERATIONS
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.raster import Raster
-from gee_forest.mapping.recipe_schema import PARTS, Recipe, StoredBand, damaged
+from gee_forest.mapping.recipe_schema import NODES, Recipe, StoredBand, damaged
 
-NODES: dict[str, type[Expression]] = {
-    kind.__name__: kind
-    for kind in (Constant, Operation, Position, Shift, Window, FineWindow, Texture)
-}
 # Pixels whose sizes differ by less than this factor are as good as the same.
 SAME_SIZE = 1.1
 MAX_REACH = 512  # Pixels around a tile that a feature may read.
@@ -66,9 +62,10 @@ def recomputed(recipe: Recipe, rasters: Sequence[Raster]) -> dict[str, Expressio
         saved = recipe.nodes[key]
         if fingerprint(saved) != key:
             raise KeyError(key)
-        if (kind := NODES.get(saved["node"])) is None or saved.get("axis") in ("x", "y"):
+        if saved["node"] not in NODES or saved.get("axis") in ("x", "y"):
             return None
-        parts = PARTS[saved["node"]].model_validate(saved, strict=True).model_dump()
+        kind, schema = NODES[saved["node"]]
+        parts = schema.model_validate(saved, strict=True).model_dump()
         inputs = [parts["input"]] if "input" in parts else parts.get("operands", [])
         built = [build(one, cell_size_matters or kind is FineWindow) for one in inputs]
         if None in built:

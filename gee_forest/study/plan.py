@@ -45,9 +45,8 @@ def grid_size(inputs: Inputs) -> str:
 
 
 def map_size(inputs: Inputs) -> str:
-    return (
-        f"Map of {grid_size(inputs)}, {sum(inputs.region_tiles.values()):,} of them in the region"
-    )
+    inside = sum(inputs.region_tiles.values())
+    return f"Map of {grid_size(inputs)}, {inside:,} of them in the region"
 
 
 def download_size(inputs: Inputs, *maps: Sequence[Expression]) -> str:

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import gee_forest as gf
 from gee_forest.files import fingerprint
-from gee_forest.mapping.recipe_schema import PARTS
+from gee_forest.mapping.recipe_schema import NODES
 from tests.frozen.fuzzing import ANYTHING, change_json, pick
 from tests.frozen.test_stored import STORED
 from tests.makers import make_grid, read_raster, write_raster
@@ -33,7 +33,7 @@ def model():
 
 
 def test_a_stored_recipe_gives_its_study_s_map(model, tmp_path):
-    assert {node["node"] for node in model.recipe["nodes"].values()} >= set(PARTS)
+    assert {node["node"] for node in model.recipe["nodes"].values()} >= set(NODES)
     gf.predict(model, write_inputs(tmp_path), tmp_path / "out.tif")
     expected = json.loads((STORED / "answers.json").read_text())["study"]
     assert_allclose(read_raster(tmp_path / "out.tif").diagonal()[3:27:4], expected, 1e-5)
@@ -62,7 +62,7 @@ def changed(model, rng):
         return replace(
             model, **whole | {"recipe": whole["recipe"] | {"nodes": model.recipe["nodes"]}}
         )
-    nodes, kind = model.recipe["nodes"], pick(rng, list(PARTS))
+    nodes, kind = model.recipe["nodes"], pick(rng, list(NODES))
     key = pick(rng, [key for key, node in nodes.items() if node["node"] == kind])
     field = pick(rng, list(nodes[key]))
     some = [pick(rng, list(nodes)) for _ in range(3)]

@@ -89,12 +89,8 @@ def _left(features: Sequence[Feature]) -> list[str]:
 def _image_exports(
     what: str, inputs: Inputs, done: Mapping[str, Outcome]
 ) -> tuple[list[Export], list[str]]:
-    sampled = done["sample"].facts
-    if what == "all-features":
-        stack = inputs.map_stack([one.name for one in inputs.features], sampled)
-    else:
-        model = load_model(done["fit"].folder / MODEL)
-        stack = inputs.map_stack(model.features, sampled)
+    names = done["fit"].facts["features"] if "fit" in done else [f.name for f in inputs.features]
+    stack = inputs.map_stack(names, done["sample"].facts)
     if what != "prediction":
         return [_image_export("features", inputs, _remote(stack.features))], _left(stack.features)
     if local := _local(stack.features):
@@ -102,6 +98,7 @@ def _image_exports(
             f"The model cannot run in Earth Engine, as it needs what is on this computer: {local}. "
             "Export the other features with --what features, or run `gee-forest map`."
         )
+    model = load_model(done["fit"].folder / MODEL)
     notes, exported = [], exportable(model)
     if exported.bands != model.bands:
         notes.append(
