@@ -1,18 +1,21 @@
 import json
+from functools import partial, reduce
+from itertools import product
 
 import numpy as np
 import pytest
 from affine import Affine
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS, Transformer
 
+from gee_forest.earthengine.doctor import patterns
 from gee_forest.earthengine.operations import OPERATIONS
 from gee_forest.errors import InputError
 from gee_forest.features.expression import Constant, Operator, apply
 from gee_forest.features.sources import Composite, SceneBand
-from gee_forest.grid import Grid
+from gee_forest.grid import Grid, Tile
 from tests.earthengine import truth
 from tests.earthengine.truth import NORTH, WEST, bands_of, grid_of, some_pixels
 from tests.standin.world import LANDSAT_8, SENTINEL_2
@@ -172,7 +175,7 @@ NUMPY = {
     "fill": lambda a, b: b if np.isnan(a) else a,
 }
 UNARY = ("sqrt", "log", "exp", "abs", "floor", "sin", "cos", "atan")
-NUMBERS = st.sampled_from([0, 1, -1, 2, 0.5, -0.5, 800, np.nan]) | st.floats(-50, 50)
+SPECIAL = [0, 1, -1, 2, -2, 3, -3, 0.5, -0.5, 800, np.nan]
 
 
 def by_numpy(operator, *operands):
@@ -186,22 +189,25 @@ def test_every_operator_is_translated_and_tested():
     assert set(Operator.__args__) == set(OPERATIONS) == set(NUMPY)
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(a=NUMBERS, b=NUMBERS)
-@example(a=0, b=-1)
-@example(a=-2, b=0)
-@example(a=2, b=0)
-@example(a=-1, b=-3)
-@example(a=1, b=-3)
-@example(a=np.nan, b=3)
-def test_operators_equal_numpy_and_undefined_results_stay_missing(new_engine, a, b):
-    expressions, expected = [], []
+@settings(max_examples=3, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(others=st.lists(st.floats(-50, 50), min_size=6, max_size=6))
+def test_operators_equal_numpy_and_undefined_results_stay_missing(new_engine, others):
+    numbers = [*SPECIAL, *others]
+
+    def along(place):
+        parts = (apply("mask", x, apply("equal", place, n)) for n, x in enumerate(numbers))
+        return reduce(partial(apply, "fill"), parts)
+
+    # Each pixel holds another pair of the numbers.
+    expressions, expected, pairs = [], [], list(product(numbers, repeat=2))
     for operator in NUMPY:
-        operands = (a,) if operator in UNARY else (a, b)
-        node, value = apply(operator, *operands), by_numpy(operator, *operands)
+        count = 1 if operator in UNARY else 2
+        node = apply(operator, *[along(patterns.ROW), along(patterns.COL)][:count])
+        values = [by_numpy(operator, *pair[:count]) for pair in pairs]
         # A comparison would turn an unmasked NaN or infinity into a number.
         expressions += [node, apply("at_least", node, Constant(0))]
-        expected += [value, by_numpy("at_least", value, 0)]
+        expected += [values, [by_numpy("at_least", value, 0) for value in values]]
     expected = np.where(np.abs(expected) < np.finfo(np.float32).max, expected, np.nan)
-    values = new_engine().sample(expressions, np.array([0]), np.array([0]))
-    assert_allclose(values[:, 0], np.float32(expected), rtol=1e-6)
+    rows, cols = np.indices((len(numbers),) * 2).reshape(2, -1)
+    found = new_engine(patterns.GRID.crop(Tile(0, 0, 20, 20))).sample(expressions, rows, cols)
+    assert_allclose(found, np.float32(expected), rtol=1e-6)
