@@ -39,7 +39,9 @@ class Elevation:
         self._unit_m = unit_m or map_unit_m(raster.grid.crs)
 
     def on(self, grid: Grid) -> AlignedRaster:
-        return AlignedRaster(self.raster, grid, "smooth", self.raster.untagged_fill())
+        # A canopy is too rough to be carried on to the edge of its gaps, as "smooth" would.
+        way = "smooth" if grid.pixel_size_m > self.raster.grid.pixel_size_m else "bilinear"
+        return AlignedRaster(self.raster, grid, way, self.raster.untagged_fill())
 
     def read(self, aligned: AlignedRaster, tile: Tile) -> NDArray[np.float64]:
         stored = aligned.read([1], tile)[0].astype(np.float64)

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,8 +37,8 @@ class AlignedRaster:
     for fixed blocks, and a pixel is the same at a plot and in a map tile of any size.
 
     `resampling` is one of GDAL's, or else says how to treat a source that is not finer than the
-    grid: "auto" and "classes" pick the nearest pixel, and "smooth" is bilinear. "flags" always
-    picks the nearest.
+    grid: "auto" and "classes" pick the nearest pixel, and "smooth" is bilinear and keeps its
+    slope to the edge. "flags" always picks the nearest.
     """
 
     def __init__(self, raster: Raster, grid: Grid, resampling: str, nodata: float | None) -> None:
@@ -57,6 +58,7 @@ class AlignedRaster:
         # Smaller blocks keep what is read from a fine source near 1,000 pixels a side.
         self.block_size = min(LARGEST_BLOCK, 2 ** max(0, int(math.log2(1024 / self.fineness))))
         self.resampling = self._method(resampling)
+        self._keeps_slope = resampling == "smooth" and self.fineness < 1 / FINER
 
     @property
     def picks_pixels(self) -> bool:
@@ -104,10 +106,12 @@ class AlignedRaster:
         # Left to guess the scale, GDAL widens its bilinear kernel, which then bends even a plane.
         scales = {"XSCALE": 1, "YSCALE": 1} if self.fineness < FINER_SURFACE else {}
         values = _reproject(stored, source, target, self.resampling, **scales)
-        if (
-            self.resampling in (Resampling.average, Resampling.mode)
-            and (gaps := np.isnan(stored)).any()
-        ):
+        if not (gaps := np.isnan(stored)).any():
+            return values
+        if self._keeps_slope:
+            continued = _reproject(_continued(stored), source, target, self.resampling, **scales)
+            np.copyto(values, continued, where=~np.isnan(values))
+        elif self.resampling in (Resampling.average, Resampling.mode):
             cover = _reproject((~gaps).astype(np.float32), source, target, Resampling.average)
             values[cover < LEAST_COVER - PIXEL_TOLERANCE] = np.nan
         return values
@@ -157,6 +161,14 @@ _warped = lru_cache(maxsize=32)(AlignedRaster.warp)
 
 def _whole(positions: NDArray) -> NDArray[np.int64]:
     return np.floor(positions + PIXEL_TOLERANCE).astype(np.int64)
+
+
+def _continued(surface: NDArray[np.float32]) -> NDArray[np.float32]:
+    """A surface carried straight on into its gaps. GDAL alone levels the last half cell."""
+    for axis, step in product((1, 2), (1, -1)):
+        onward = 2 * np.roll(surface, step, axis) - np.roll(surface, 2 * step, axis)
+        surface = np.where(np.isnan(surface), onward, surface)
+    return surface
 
 
 def _reproject(

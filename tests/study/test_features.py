@@ -92,6 +92,17 @@ def test_the_map_ends_with_a_polygon_layer_even_if_the_model_drops_it(small):
     assert mapped[:, :30].all() and not mapped[:, 30:].any()
 
 
+def test_slope_holds_to_the_outline_of_a_coarser_elevation_model(tmp_path):
+    grid = make_grid((30, 30), 30)
+    is_inside = np.hypot(*np.indices((30, 30)) - 12) < 16
+    heights = 500.0 + np.add.outer(18 * np.arange(30), 24 * np.arange(30))
+    write_raster(tmp_path / "dem.tif", np.where(is_inside, heights, np.nan), grid)
+    study = '[grid]\nresolution = 10\n[terrain]\ndem = "dem.tif"'
+    slope = feature_images(inputs_of(tmp_path, study))["slope"]
+    expected = np.where(is_inside, 45, np.nan).repeat(3, axis=0).repeat(3, axis=1)
+    np.testing.assert_allclose(slope, expected, atol=0.02)
+
+
 def test_slope_reaches_the_edge_of_its_elevation_model(tmp_path):
     write_raster(tmp_path / "dem.tif", np.float32(100 + 10 * np.indices((9, 9))[1]))
     slope = feature_images(inputs_of(tmp_path, '[terrain]\ndem = "dem.tif"'))["slope"]
