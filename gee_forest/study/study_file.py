@@ -47,14 +47,16 @@ def _read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomlkit.parse(text).unwrap()
     except _TOML_ERRORS as error:
-        advice = _advice(text, str(error))
-        raise InputError(f"{path.name} is not valid TOML: {error}. {advice}") from error
+        # The parser reports a repeat at the line where it ends, which would mislead.
+        if key := re.match(r'Key (".*") already exists', str(error)):
+            problem = f"{key[1]} is given twice. A section that may repeat has [[double brackets]]."
+        else:
+            problem = f"{error}. {_advice(text, str(error))}"
+        raise InputError(f"{path.name} is not valid TOML: {problem}") from error
 
 
 def _advice(text: str, error: str) -> str:
     """The line at fault and, if one of the usual slips explains it, the line as it should be."""
-    if "already exists" in error:
-        return "It is given twice. A section that may repeat has [[double brackets]]."
     number = re.search(r"at line (\d+)", error)
     line = text.splitlines()[int(number[1]) - 1 if number else -1].strip()[:200]
     plain = re.sub(r"^(\w+) ?[:：]", r"\1=", line).translate(_SIGNS)
