@@ -1,4 +1,7 @@
-"""What a fitted pipeline found, in terms of the features that it was given."""
+"""What a fitted pipeline found, in terms of its features.
+
+A pipeline at a node of a hierarchy saw a bare array, so it is `given` the names of its features.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,19 +17,15 @@ from gee_forest.models.class_tree import ROOT
 from gee_forest.models.freeze import form_of
 
 
-def ranked_features(pipeline: Pipeline) -> list[str]:
+def ranked_features(pipeline: Pipeline, given: Sequence[str] | None = None) -> list[str]:
     """All features, best first; constant and duplicate columns come last.
 
     The selector ranks them, or else the model's importances. Failing both, they keep their order.
     In a hierarchy, each feature has its best rank at any node.
     """
-    return _ranked(pipeline, None)
-
-
-def _ranked(pipeline: Pipeline, given: Sequence[str] | None) -> list[str]:
     names = _names_into(pipeline, 1, given)
     if isinstance(model := pipeline["model"], HierarchyClassifier):
-        orders = [_ranked(node.model, names) for node in model.nodes_]
+        orders = [ranked_features(node.model, names) for node in model.nodes_]
         ranked = [name for equals in zip(*orders, strict=True) for name in equals]
     elif "selection" in pipeline.named_steps:
         ranked = [names[column] for column in pipeline["selection"].order_]
@@ -43,14 +42,19 @@ def sweep(pipeline: Pipeline) -> dict[int, float]:
     return dict(getattr(pipeline.named_steps.get("selection"), "sweep_", {}))
 
 
-def tables(pipeline: Pipeline) -> list[dict[str, Any]]:
+def tables(pipeline: Pipeline, given: Sequence[str] | None = None) -> list[dict[str, Any]]:
     """The tables that the steps offer for the report; in a hierarchy, those of each node."""
-    if not isinstance(model := pipeline["model"], HierarchyClassifier):
-        return _tables(pipeline, None)
+    if isinstance(model := pipeline["model"], HierarchyClassifier):
+        return [
+            table | {"title": f"{table['title']}: {node.name}"}
+            for node in model.nodes_
+            for table in tables(node.model, _names_into(pipeline, 1))
+        ]
     return [
-        table | {"title": f"{table['title']}: {node.name}"}
-        for node in model.nodes_
-        for table in _tables(node.model, _names_into(pipeline, 1))
+        table
+        for position, (_, step) in enumerate(pipeline.steps)
+        if hasattr(step, "details")
+        for table in step.details(_names_into(pipeline, position, given))
     ]
 
 
@@ -96,19 +100,10 @@ def _node(
         "node": name,
         "model": next(key for key, one in CLASSIFIERS.items() if type(one.build(0)) is kind),
         "branches": branches,
-        "features": [feature for feature in _ranked(pipeline, given) if feature in read],
+        "features": [feature for feature in ranked_features(pipeline, given) if feature in read],
         "sweep": sweep(pipeline),
         "weights": getattr(pipeline["model"], "weights_", {}),
     }
-
-
-def _tables(pipeline: Pipeline, given: Sequence[str] | None) -> list[dict[str, Any]]:
-    return [
-        table
-        for position, (_, step) in enumerate(pipeline.steps)
-        if hasattr(step, "details")
-        for table in step.details(_names_into(pipeline, position, given))
-    ]
 
 
 def _importances(pipeline: Pipeline, given: Sequence[str] | None) -> dict[str, float]:
@@ -123,7 +118,7 @@ def _importances(pipeline: Pipeline, given: Sequence[str] | None) -> dict[str, f
 
 
 def _names_into(pipeline: Pipeline, position: int, given: Sequence[str] | None = None) -> list[str]:
-    """The names of the columns that reach a step. A node's pipeline is `given` its names."""
+    """The names of the columns that reach a step."""
     unnamed = [f"x{column}" for column in range(pipeline.n_features_in_)]
     names = given or getattr(pipeline, "feature_names_in_", unnamed)
     for _, step in pipeline.steps[:position]:

@@ -81,6 +81,11 @@ def require_share(name: str, value: Any) -> None:
         raise InputError(f"{name} must be at most 1, not {value!r}.")
 
 
+def require_level(name: str, value: float) -> None:
+    if not 0 < value < 1:
+        raise InputError(f"{name} must lie between 0 and 1, such as 0.05, not {value!r}.")
+
+
 def _require(name: str, value: Any, kind: type, wanted: str, words: tuple[str, ...]) -> None:
     is_number = isinstance(value, kind) and not isinstance(value, bool)
     if not (0 < value < float("inf") if is_number else value in words):

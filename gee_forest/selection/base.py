@@ -57,11 +57,6 @@ def unit_numbers(width: int, categorical: Sequence[int], blocks: Blocks) -> np.n
     return np.unique(first, return_inverse=True)[1]
 
 
-def require_level(name: str, value: float) -> None:
-    if not 0 < value < 1:
-        raise InputError(f"{name} must lie between 0 and 1, such as 0.05, not {value!r}.")
-
-
 class UnitSelector(SelectorMixin, BaseEstimator):
     """Ranks units, and keeps the first few.
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from gee_forest.models.base import table
-from gee_forest.models.parameters import require_share, require_whole
+from gee_forest.models.parameters import require_level, require_share, require_whole
 from gee_forest.models.pls import PLSRegressor, components
 from gee_forest.models.tuning import whole_seed
-from gee_forest.selection.base import Blocks, Plots, UnitSelector, require_level
+from gee_forest.selection.base import Blocks, Plots, UnitSelector
 from gee_forest.selection.ranking import best_first, standardised
 
 

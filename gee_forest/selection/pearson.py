@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from gee_forest.models.base import table
-from gee_forest.selection.base import Blocks, Plots, UnitSelector, require_level
+from gee_forest.models.parameters import require_level
+from gee_forest.selection.base import Blocks, Plots, UnitSelector
 from gee_forest.selection.ranking import correlation_tests
 
 

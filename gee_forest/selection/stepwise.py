@@ -7,7 +7,8 @@ import numpy as np
 
 from gee_forest.errors import InputError
 from gee_forest.models.base import table
-from gee_forest.selection.base import Blocks, Plots, UnitSelector, require_level
+from gee_forest.models.parameters import require_level
+from gee_forest.selection.base import Blocks, Plots, UnitSelector
 from gee_forest.selection.ranking import (
     NEGLIGIBLE,
     correlation_tests,

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -36,8 +37,13 @@ def mixed_pipeline(model, selection):
     return build_pipeline(model, selection, None, 0, categorical=[5], blocks=[[2, 7, 8]])
 
 
-@pytest.mark.parametrize("selection", SELECTION_NAMES)
-@pytest.mark.parametrize("model", MODEL_NAMES)
+# Sampling takes seconds, and for this model these take the same path as `stepwise` or `auto`.
+SLOW_REPEATS = {("bayes", "pearson"), ("bayes", "bootstrap"), ("bayes", "none")}
+
+
+@pytest.mark.parametrize(
+    ("model", "selection"), sorted(set(product(MODEL_NAMES, SELECTION_NAMES)) - SLOW_REPEATS)
+)
 def test_any_selector_works_with_any_model(model, selection, small_models):
     X, y = mixed_plots()
     pipeline = fit_copy(mixed_pipeline(model, selection), X, y, None)
