@@ -58,7 +58,8 @@ def chm(
         if offset_m:
             raise InputError("--offset is for a surface model. Add --terrain, or leave it out.")
         paths = _cloud_files(paths)
-        _require_extra()
+        if not all(map(find_spec, EXTRA_MODULES)):
+            raise missing_extra("A point cloud", "lidar")
         # Imported here, since surface models need none of the extra's libraries.
         from gee_forest.lidar.clouds import open_clouds
         from gee_forest.lidar.from_points import from_points
@@ -99,11 +100,6 @@ def _cloud_files(paths: list[Path]) -> list[Path]:
     if not found:
         raise InputError(f"There is no .las or .laz file in {listing(paths) or 'the inputs'}.")
     return list(dict.fromkeys(found))
-
-
-def _require_extra() -> None:
-    if not all(map(find_spec, EXTRA_MODULES)):
-        raise missing_extra("A point cloud", "lidar")
 
 
 def _require_between(option: str, value: float | None, low: float, high: float) -> None:

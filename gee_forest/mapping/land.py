@@ -84,13 +84,10 @@ def pixels_on(lands: Sequence[Land], tiles: Sequence[Tile]) -> dict[Tile, int]:
     # A land may need a download, so each is asked only about the tiles that those before it left.
     for count, land in enumerate(lands, start=1):
         land.prepare(tiles := list(sizes))
-        found = run_parallel(partial(_count, lands[:count]), tiles, "Finding the region")
-        sizes = {tile: size for tile, size in zip(tiles, found, strict=True) if size}
+        covers = run_parallel(partial(covered, lands[:count]), tiles, "Finding the region")
+        found = zip(tiles, map(np.count_nonzero, covers), strict=True)
+        sizes = {tile: int(size) for tile, size in found if size}
     return sizes
-
-
-def _count(lands: Sequence[Land], tile: Tile) -> int:
-    return int(np.count_nonzero(covered(lands, tile)))
 
 
 def on_all(

@@ -77,9 +77,8 @@ class Layout:
                 raise InputError(f"No scene of the period in {imagery.folder} covers the region.")
         if not self.rasters:
             return area
-        return near.from_crs(
-            extent.common_extent([*self.rasters.values()], near.crs, area), near.crs
-        )
+        common = extent.common_extent([*self.rasters.values()], near.crs, area)
+        return near.from_crs(common, near.crs)
 
     @property
     def _local_imagery(self) -> list[ImagerySettings]:
@@ -137,28 +136,30 @@ class Layout:
 
     @cached_property
     def _pixels(self) -> Grid:
-        """The middle pixel of the grid: of the user's lattice, or that of the finest imagery."""
-        wanted, settings = self._settings.grid, self._settings
-        sensors = [SENSORS[one.sensor] for one in settings.imagery if not one.folder]
-        grids = self._local_grids + [self._in_utm(s.resolution_m, s.edge_m) for s in sensors]
-        if wanted.like:
-            grids = [Raster(self._folder / wanted.like).grid]
-        grids = grids or [self._in_utm(self._product_resolution_m(), 0)]
-        here = [grid.pixel_at(self._middle) for grid in grids]
-        default = grids[here.index(extent.finest(here))]
+        """The middle pixel of the grid: that of the finest imagery, as the user adjusts it."""
+        wanted, plots, default = self._settings.grid, self._settings.plots, self._default_pixels()
         crs = parse_crs(wanted.crs) if wanted.crs else None
         pixel = extent.adjusted(default, crs, wanted.resolution).pixel_at(self._middle)
         if not (wanted.like or wanted.resolution) and pixel.pixel_size_m < TREE_SIZED_M:
             # One such pixel shows a crown or a gap, and says little of the plot around it.
-            side_m = settings.plots.side_m or math.sqrt(math.pi) * (settings.plots.radius_m or 0)
+            side_m = plots.side_m or math.sqrt(math.pi) * (plots.radius_m or 0)
             pixel = default.coarsened(max(1, round(side_m / pixel.pixel_size_m)))
         return pixel.pixel_at(self._middle).near(0)
 
+    def _default_pixels(self) -> Grid:
+        if like := self._settings.grid.like:
+            return Raster(self._folder / like).grid
+        sensors = [SENSORS[one.sensor] for one in self._settings.imagery if not one.folder]
+        grids = self._local_grids + [self._in_utm(s.resolution_m, s.edge_m) for s in sensors]
+        if not grids:
+            return self._in_utm(self._product_resolution_m(), 0)
+        here = [grid.pixel_at(self._middle) for grid in grids]
+        return grids[here.index(extent.finest(here))]
+
     def _product_resolution_m(self) -> float:
         settings = self._settings
-        names = [asset.id for asset in settings.assets] + [
-            str(settings.terrain and settings.terrain.dem)
-        ]
+        names = [asset.id for asset in settings.assets]
+        names += [str(settings.terrain.dem)] if settings.terrain else []
         known = [PRODUCTS[name.lower()].resolution_m for name in names if name.lower() in PRODUCTS]
         if not known and not settings.grid.resolution:
             raise InputError(
