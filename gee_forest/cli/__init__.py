@@ -61,11 +61,12 @@ def _spare_the_memory_managers() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when done, 2 when the user's input is at fault and 1 otherwise."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:  # Then the process is ours.
+        arguments = sys.argv[1:]
+        _spare_the_memory_managers()
     logging.basicConfig(format="Note: %(message)s")
     # A scheduler's stop removes scratch files, as Ctrl-C does.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    _spare_the_memory_managers()
     try:
         app([word for word in arguments if word != "--debug"], prog_name="gee-forest")
     except Exception as error:
