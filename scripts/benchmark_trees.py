@@ -78,7 +78,8 @@ def geotiff(options: argparse.Namespace) -> None:
         model.save(folder / "model.gfm")
         land.write(folder / "features.tif")
         del land
-        their_seconds, _ = best_time(lambda: map_with_peer(peer, folder), options)
+        once = argparse.Namespace(cpu_time=False, repeats=1)  # It takes minutes.
+        their_seconds, _ = best_time(lambda: map_with_peer(peer, folder), once)
         our_seconds, _ = best_time(lambda: map_with_command(folder), options)
         theirs = their_seconds, read_pixels(folder / "peer.tif")
         ours = our_seconds, read_pixels(folder / "out.tif")
