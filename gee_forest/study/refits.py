@@ -70,7 +70,8 @@ class Refits:
         drop = validation.outlier_sd if validation.drop_outliers else None
         fit = partial(fit, drop_beyond_sd=drop, by_name=False, seed=seed)
         jobs = [partial(fit, np.flatnonzero(rows)) for rows in is_kept]
-        fits = dict(track(run_each(jobs), "Refitting for the model's error", len(jobs)))
+        results = run_each(jobs, on_threads=candidate.suits_threads)
+        fits = dict(track(results, "Refitting for the model's error", len(jobs)))
         limits: dict[str, Any] = {"minimum": final.minimum, "maximum": final.maximum}
         models = [replace(freeze(fits[at][0]), **limits) for at in sorted(fits)]
         return _Fitted(models, is_kept, _predict(models, features))

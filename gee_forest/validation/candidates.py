@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from gee_forest.ensembles.recipes import CLASSIFIERS, MODELS, SELECTIONS, TASKS, build_pipeline
@@ -20,6 +21,7 @@ from gee_forest.validation.intervals import find_outliers
 from gee_forest.validation.methods import can_train
 
 OUTLIER_FOLDS = 5
+THREADED_MODELS = ("auto", "rf", "xgboost")
 
 
 class UnfittableError(InputError):
@@ -39,6 +41,11 @@ class Candidate:
     @property
     def label(self) -> str:
         return " / ".join(filter(None, [self.model, self.selection, self.feature_set]))
+
+    @property
+    def suits_threads(self) -> bool:
+        """Whether its fit spends most of its time in libraries that release the GIL."""
+        return self.model in THREADED_MODELS and is_regressor(self.pipeline["model"])
 
     @contextmanager
     def blamed(self, *, by_name: bool) -> Iterator[None]:

@@ -16,20 +16,23 @@ from threadpoolctl import threadpool_limits
 
 Result = TypeVar("Result")
 
-# Threads gain less than processes, as small fits spend much of their time in Python. But a process
-# takes seconds to load the libraries. This is CPU time, as a busy machine has no core to offer.
-PATIENCE_SECONDS = 8.0
+# A process takes seconds to load the libraries, so quicker work does without, and for longer if
+# threads share it. This is CPU time, as a busy machine has no core to offer.
+PATIENCE_SECONDS, PATIENCE_ON_THREADS = 1.5, 8.0
 
 
-def run_each(jobs: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result]]:
+def run_each(
+    jobs: Sequence[Callable[[], Result]], *, on_threads: bool
+) -> Iterator[tuple[int, Result]]:
     """Each job's number and result, in no fixed order. A job's libraries get one thread.
 
+    Only jobs that mostly release the GIL should run `on_threads`; others slow each other down.
     No job outlives the call. An error waits for those under way on threads; Ctrl-C ends them.
     """
     # Both settings belong to the process, so threads that set and restore them could leave any.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=r"sklearn\.neural_network")
-        team, is_cut_short = _Team(jobs), True
+        team, is_cut_short = _Team(jobs, on_threads), True
         try:
             for _ in jobs:
                 yield team.next_result()
@@ -44,8 +47,9 @@ def run_each(jobs: Sequence[Callable[[], Result]]) -> Iterator[tuple[int, Result
 class _Team(Generic[Result]):
     """The calling thread, and one more for each further core."""
 
-    def __init__(self, jobs: Sequence[Callable[[], Result]]) -> None:
-        self._due = process_time() + PATIENCE_SECONDS
+    def __init__(self, jobs: Sequence[Callable[[], Result]], on_threads: bool) -> None:
+        self._on_threads = on_threads
+        self._due = process_time() + (PATIENCE_ON_THREADS if on_threads else PATIENCE_SECONDS)
         self._waiting = enumerate(jobs)  # Taking from it is atomic.
         self._finished: SimpleQueue[tuple[int, Future[Result]]] = SimpleQueue()
         self._over: Future[Any] = Future()  # Unlike an event, this can be awaited beside a job.
@@ -77,16 +81,21 @@ class _Team(Generic[Result]):
             process.shutdown(wait=kill, kill_workers=kill)
 
     def _work(self) -> None:
-        """Do jobs on this thread, until a process of its own is ready to take them."""
+        """Hand jobs to a process of this thread's own. Until it is ready, do them here or wait."""
         loaded: Future[None] | None = None
-        while taken := next(self._waiting, None):
+        while not self._over.done():
+            if loaded is None and process_time() >= self._due:
+                # With a timeout, it does not outlive a run that is killed.
+                self._processes.append(process := ProcessPoolExecutor(1, timeout=20))
+                loaded = process.submit(_load_libraries)
+            if not (is_ready := loaded and loaded.done()) and not self._on_threads:
+                wait([self._over], timeout=0.1)
+                continue
+            if not (taken := next(self._waiting, None)):
+                return
             (number, job), outcome = taken, Future[Result]()
             try:
-                if loaded is None and process_time() >= self._due:
-                    # With a timeout, it does not outlive a run that is killed.
-                    self._processes.append(process := ProcessPoolExecutor(1, timeout=20))
-                    loaded = process.submit(_load_libraries)
-                if loaded and loaded.done():
+                if is_ready:
                     outcome = process.submit(_on_one_thread, job)
                     wait([outcome, self._over], return_when=FIRST_COMPLETED)
                 else:

@@ -88,7 +88,8 @@ class Trial:
                 del jobs[number]
                 yield number, pipeline, everyone[:0]
         numbers = list(jobs)
-        for at, (pipeline, dropped) in track(run_each(list(jobs.values())), task, len(jobs)):
+        results = run_each([*jobs.values()], on_threads=all(one.suits_threads for one, _ in fits))
+        for at, (pipeline, dropped) in track(results, task, len(jobs)):
             yield numbers[at], pipeline, dropped
 
     def frozen(self, candidate: Candidate, pipeline: Pipeline) -> FrozenModel:

@@ -30,26 +30,42 @@ def two_cores(monkeypatch):
 @pytest.fixture
 def impatient(two_cores, monkeypatch):
     monkeypatch.setattr(fitting, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(fitting, "PATIENCE_ON_THREADS", 0)
 
 
 def test_quick_work_starts_no_process(two_cores):
-    assert dict(fitting.run_each([os.getpid] * 6)) == dict.fromkeys(range(6), os.getpid())
+    found = dict(fitting.run_each([os.getpid] * 6, on_threads=True))
+    assert found == dict.fromkeys(range(6), os.getpid())
 
 
 def test_quick_work_is_shared_between_threads(two_cores):
     meeting = Barrier(2, timeout=60)
-    assert sorted(place for _, place in fitting.run_each([meeting.wait] * 2)) == [0, 1]
+    found = fitting.run_each([meeting.wait] * 2, on_threads=True)
+    assert sorted(place for _, place in found) == [0, 1]
 
 
-def test_slow_work_is_shared_between_processes(impatient, tmp_path):
+def test_work_that_holds_the_gil_stays_on_one_thread(two_cores):
+    def job():
+        time.sleep(0.01)
+        return current_thread()
+
+    assert {one for _, one in fitting.run_each([job] * 6, on_threads=False)} == {main_thread()}
+
+
+@pytest.mark.parametrize("on_threads", [True, False])
+def test_slow_work_is_shared_between_processes(impatient, tmp_path, on_threads):
     slow = [partial(wait_for_another_process, tmp_path)] * 400
-    assert any(pid != os.getpid() for _, pid in fitting.run_each(slow))
+    assert any(pid != os.getpid() for _, pid in fitting.run_each(slow, on_threads=on_threads))
 
 
 def test_an_error_in_another_process_is_raised_here_and_ends_it(impatient, tmp_path):
     before = set(active_children())
     with pytest.raises(ValueError, match="from the other process"):
-        list(fitting.run_each([partial(fail_elsewhere, tmp_path, os.getpid())] * 400))
+        list(
+            fitting.run_each(
+                [partial(fail_elsewhere, tmp_path, os.getpid())] * 400, on_threads=True
+            )
+        )
     assert set(active_children()) <= before
 
 
@@ -67,6 +83,6 @@ def test_no_job_outlives_an_error_or_ctrl_c(two_cores, error, seconds):
             naps.append(time.sleep(0.01))
 
     with pytest.raises(error):
-        list(fitting.run_each([job] * 9))
+        list(fitting.run_each([job] * 9, on_threads=True))
     assert not any(thread.is_alive() for thread in threads)
     assert len(naps) < 6000

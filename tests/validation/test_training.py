@@ -130,7 +130,7 @@ def test_a_held_out_target_cannot_reach_its_own_prediction():
 
 def test_results_depend_on_the_seed_and_not_on_the_cores(monkeypatch):
     X, y = make_plots(30)
-    monkeypatch.setattr("gee_forest.validation.fitting.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("gee_forest.validation.fitting.PATIENCE_ON_THREADS", 0)
     results, forest = [], {"model": "rf", "parameters": {"n_estimators": 40}, "selection": "none"}
     for cores, seed in [(2, 0), (1, 0), (1, 1)]:
         monkeypatch.setattr("gee_forest.validation.fitting.cpu_count", lambda cores=cores: cores)
