@@ -1,13 +1,14 @@
 """Running many fits: on threads, and in other processes once that is worth their start."""
 
 import ctypes
+import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from importlib import import_module
 from queue import SimpleQueue
 from threading import Thread
-from time import process_time
+from time import process_time, sleep
 from typing import Any, Generic, TypeVar
 
 from joblib import cpu_count
@@ -85,7 +86,7 @@ class _Team(Generic[Result]):
         loaded: Future[None] | None = None
         while not self._over.done():
             if loaded is None and process_time() >= self._due:
-                # With a timeout, it does not outlive a run that is killed.
+                # The timeout is for Windows, where `_end_with_parent` cannot tell.
                 self._processes.append(process := ProcessPoolExecutor(1, timeout=20))
                 loaded = process.submit(_load_libraries)
             if not (is_ready := loaded and loaded.done()) and not self._on_threads:
@@ -107,7 +108,15 @@ class _Team(Generic[Result]):
 
 
 def _load_libraries() -> None:
+    Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
     import_module("gee_forest.validation.candidates")
+
+
+def _end_with_parent(parent: int) -> None:
+    """After a run is killed, its worker would wait for ever to hand over a large result."""
+    while os.getppid() == parent:
+        sleep(0.5)
+    os._exit(1)
 
 
 def _on_one_thread(job: Callable[[], Result]) -> Result:

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import time
 from functools import partial
 from multiprocessing import active_children
@@ -20,6 +22,28 @@ def wait_for_another_process(folder):
 def fail_elsewhere(folder, home):
     if wait_for_another_process(folder) != home:
         raise ValueError("from the other process")
+
+
+KILLED_RUN = """
+import os, time
+from gee_forest.validation import fitting
+
+def job(run=os.getpid()):
+    if os.getpid() != run:
+        os.kill(run, 9)
+        return bytes(10_000_000)
+    time.sleep(0.1)
+
+fitting.PATIENCE_SECONDS, fitting.cpu_count = 0, lambda: 2
+list(fitting.run_each([job] * 1000, on_threads=False))
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows does not tell that a parent has ended")
+def test_a_killed_run_leaves_no_worker():
+    # The output ends only once every process that inherited it has.
+    run = subprocess.run([sys.executable, "-c", KILLED_RUN], capture_output=True, timeout=120)
+    assert run.returncode == -9
 
 
 @pytest.fixture
