@@ -17,6 +17,7 @@ import pandas as pd
 from harness import FOREST, STUDY, Measured, measure, write_inputs
 
 SCRIPT = Path(__file__).with_name("plain_study.py")
+SHORT_REPEATS = 3
 USUAL = {"side": 2000, "bands": 12, "plots": 300, "units": 200}
 SIZES = {
     "small": USUAL | {"side": 500, "plots": 100, "units": 20},
@@ -27,23 +28,26 @@ SIZES = {
 }
 
 
-def run_study(folder: Path, model: str) -> tuple[Measured, float, pd.Series]:
-    """The run, its held-out RMSE, and its estimate of the whole."""
-    shutil.rmtree(results := folder / "results", ignore_errors=True)
+def run_study(folder: Path, model: str, repeats: int = 1) -> tuple[Measured, float, pd.Series]:
+    """The quickest run, its held-out RMSE, and its estimate of the whole."""
     (folder / "study.toml").write_text(STUDY + model)
-    run = measure("-m", "gee_forest", "run", folder)
+    results, runs = folder / "results", []
+    for _ in range(repeats):
+        shutil.rmtree(results, ignore_errors=True)
+        runs.append(measure("-m", "gee_forest", "run", folder))
     rmse = json.loads((results / "validation.json").read_text())["rmse"]
-    return run, rmse, pd.read_csv(results / "estimates.csv").iloc[0]
+    return min(runs), rmse, pd.read_csv(results / "estimates.csv").iloc[0]
 
 
 def compare(folder: Path, size: dict[str, int], seed: int) -> None:
     write_inputs(folder, **size, seed=seed)
-    plain = measure(SCRIPT, folder)
+    repeats = SHORT_REPEATS if size in (SIZES["small"], USUAL) else 1
+    plain = min(measure(SCRIPT, folder) for _ in range(repeats))
     expected = json.loads(plain.output)
-    forest, forest_rmse, whole = run_study(folder, FOREST)
+    forest, forest_rmse, whole = run_study(folder, FOREST, repeats)
     if abs(whole["mean"] - expected["mean"]) > whole["mean_se"]:
         sys.exit(f"The means differ: {whole['mean']} and the script's {expected['mean']}.")
-    default, default_rmse, _ = run_study(folder, "")
+    default, default_rmse, _ = run_study(folder, "", repeats)
     cells = [
         f"{size['plots']:,} × {size['bands']} × {size['side'] ** 2 / 1e6:.3g}",
         f"{plain} ({expected['uncertainty_seconds']:.1f} s)",

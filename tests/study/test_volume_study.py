@@ -103,8 +103,9 @@ def write_canopy_height(folder, random):
 
 def write_plots(folder, random):
     """Forty trees share each plot's volume, and a sapling is too thin to count."""
-    rows, cols = np.divmod(random.choice(50 * 50, PLOTS, replace=False), 50)
-    x, y = WEST + 25.0 + 10 * cols, NORTH - 55.0 - 10 * rows
+    # Plots that overlap would share a fold, and each fold would then need a fit of its own.
+    rows, cols = np.divmod(random.choice(13 * 13, PLOTS, replace=False), 13)
+    x, y = WEST + 25.0 + 40 * cols, NORTH - 55.0 - 40 * rows
     plots = pd.DataFrame({"plot": [f"P{at}" for at in range(PLOTS)], "x": x, "y": y})
     plots.to_csv(folder / "plots.csv", index=False)
     measured = volume(x, y) + random.normal(0, NOISE, PLOTS)
