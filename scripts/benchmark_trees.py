@@ -23,6 +23,7 @@ from xgboost import XGBRegressor
 from gee_forest.models.freeze import freeze
 
 TREES = 300
+ONCE = {"cpu_time": False, "repeats": 1}
 CHUNKS = {"band": -1, "y": 512, "x": 512}
 
 
@@ -78,8 +79,9 @@ def geotiff(options: argparse.Namespace) -> None:
         model.save(folder / "model.gfm")
         land.write(folder / "features.tif")
         del land
-        once = argparse.Namespace(cpu_time=False, repeats=1)  # It takes minutes.
-        their_seconds, _ = best_time(lambda: map_with_peer(peer, folder), once)
+        # On a large raster the peer takes minutes, and runs once.
+        runs = options if options.raster_side <= 1000 else argparse.Namespace(**ONCE)
+        their_seconds, _ = best_time(lambda: map_with_peer(peer, folder), runs)
         our_seconds, _ = best_time(lambda: map_with_command(folder), options)
         theirs = their_seconds, read_pixels(folder / "peer.tif")
         ours = our_seconds, read_pixels(folder / "out.tif")
