@@ -11,11 +11,15 @@ from gee_forest.errors import InputError, listing
 logger = logging.getLogger(__name__)
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat")
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 LAYER_SUFFIXES = (".gpkg", ".shp", ".geojson", ".json", ".zip")
 
-# A plot file has too few words to choose among all encodings, so others must be named.
-USUAL_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
+# A plot file has too few words to tell one Latin code page from another, so those must be named.
+USUAL_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+USUAL_ENCODINGS += ["gb18030", "cp1251", "cp1252"]
+_ENCODING_ADVICE = (
+    'Name its encoding, as in encoding = "cp1250" (Central Europe) or "gbk", or save it as UTF-8.'
+)
 _FOREIGN_WORD = re.compile(r"[A-Za-z]{0,20}[^\0-\x7f]\w{0,20}")
 
 # What a damaged or locked archive raises.
@@ -72,8 +76,8 @@ def detect_encoding(content: bytes, path: Path) -> str:
     if not content.isascii() and "utf" not in encoding.lower():
         words = _FOREIGN_WORD.findall(content.decode(encoding, "replace"))
         logger.warning(
-            f"{path.name} is read as {encoding}, which gives {listing(dict.fromkeys(words), 4)}. "
-            "If that is wrong, save it as UTF-8 or set `encoding`."
+            f"{path.name} does not state its encoding, and is read as {encoding}, which gives "
+            f"{listing(dict.fromkeys(words))}. Is that garbled? {_ENCODING_ADVICE}"
         )
     return encoding
 
@@ -87,7 +91,4 @@ def decode(content: bytes, path: Path, encoding: str | None = None) -> str:
 
 
 def wrong_encoding(path: Path, problem: str) -> InputError:
-    return InputError(
-        f'{path.name} {problem}. Name its encoding, as in encoding = "gbk" or "cp1251", '
-        "or save it as UTF-8."
-    )
+    return InputError(f"{path.name} {problem}. {_ENCODING_ADVICE}")

@@ -6,6 +6,7 @@ or an error that names it.
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
 from itertools import filterfalse
@@ -13,6 +14,7 @@ from itertools import filterfalse
 import numpy as np
 from numpy.typing import NDArray
 
+from gee_forest.errors import InputError
 from gee_forest.plots.cells import (
     Cell,
     Cells,
@@ -48,6 +50,7 @@ _NOTE = re.compile(
     re.IGNORECASE | re.DOTALL,
 )
 _SENTENCE = re.compile(r"(\S+\s+){3}|[\u4e00-\u9fff]{10}|\w[:：]\s*[^\W\d]")
+_THOUSANDS = re.compile(r"[.,](?=\d{3}[.,])|[\s'](?=\d{3})")
 
 
 def summary_kind(cell: Cell) -> str | None:
@@ -69,15 +72,15 @@ def summary_labels(cells: Cells) -> NDArray[np.bool_]:
     return each(is_summary_label, cells).astype(bool)
 
 
-def data_rows(grid: Cells, header_rows: list[int]) -> Rows:
-    """The rows below a header that are data."""
+def data_rows(grid: Cells, header_rows: list[int], place: Callable[[int], str]) -> Rows:
+    """The rows below a header that are data. `place` says where the user finds a row."""
     start = header_rows[-1] + 1
     body = _Body(grid[start:], _first_filled(grid[header_rows[0]]))
     for header in grid[header_rows]:  # repeated on each page
         column = _first_filled(header)
         alike = np.flatnonzero(body.grid[:, column] == header[column])
         body.kept[alike[(body.grid[alike] == header).all(axis=1)]] = False
-    body.drop_subtotals()
+    body.drop_subtotals(lambda row: place(row + start))
     rows = np.flatnonzero(body.kept)
     while len(rows) > 1 and body.is_footer(rows[-1], rows[:-1]):
         rows = rows[:-1]
@@ -96,7 +99,7 @@ class _Body:
         """Good enough to check a sum, with NaN for what is no number."""
         return np.column_stack([each(_rough_value, cells).astype(float) for cells in self.grid.T])
 
-    def drop_subtotals(self) -> None:
+    def drop_subtotals(self, place: Callable[[int], str]) -> None:
         """Each label is judged by all its rows, and the run of rows above each."""
         labelled = defaultdict(list)
         for column, cells in enumerate(self.grid.T[: self.first_column + LABEL_COLUMNS]):
@@ -108,15 +111,25 @@ class _Body:
             kind = summary_kind(label)
             if all(map(partial(self._is_subtotal, kind), rows, runs)):
                 self.kept[rows] = False
-            elif kind == "total" and not self._is_class(column, label, rows, runs):
-                self.kept[[row for row in rows if _first_filled(self.grid[row]) == column]] = False
+            elif kind == "total":
+                leading = [row for row in rows if _first_filled(self.grid[row]) == column]
+                if not self._may_be_class(column, label, rows, runs, starts - 1):
+                    self.kept[leading] = False
+                elif leading and (len(rows) == 1 or np.mean([*map(self._is_sparse, rows)]) >= 0.5):
+                    raise InputError(
+                        f"{place(leading[0])}: '{label}' may be a summary or a class, as its row "
+                        "adds nothing up. Delete a summary. For a class, rename it, or put a "
+                        "column of plot ids first."
+                    )
 
-    def _is_class(self, column: int, label: str, rows: list[int], runs: list[Rows]) -> bool:
+    def _may_be_class(
+        self, column: int, label: str, rows: list[int], runs: list[Rows], summaries: Rows
+    ) -> bool:
         """Whether "total" is one word among others, as in a column of partial and total cuts."""
-        if label.lower() != "total" or len(rows) == 1 or _are_ids(self.grid[:HEAD_ROWS, column]):
+        if not re.fullmatch("total[se]?", label.lower()) or _are_ids(self.grid[:HEAD_ROWS, column]):
             return False
-        signs = zip(map(self._is_sparse, rows), map(self._adds_up, rows, runs), strict=True)
-        return sum(map(any, signs)) < len(rows) / 2
+        is_grand = self._adds_up(rows[-1], np.setdiff1d(np.arange(rows[-1]), summaries))
+        return max(sum(map(self._adds_up, rows, runs)), is_grand) < len(rows) / 2
 
     def _is_subtotal(self, kind: str | None, row: int, run: Rows) -> bool:
         """Numbers add up by chance too, so the row must lack an id or leave cells empty."""
@@ -204,6 +217,6 @@ def _first_filled(row: Cells) -> int:
 
 def _rough_value(cell: Cell) -> float:
     with suppress(ValueError):
-        value = float(cell.replace(",", ".") if isinstance(cell, str) else cell)
+        value = float(_THOUSANDS.sub("", cell).replace(",", ".") if isinstance(cell, str) else cell)
         return value if abs(value) < 1e100 else np.nan
     return np.nan

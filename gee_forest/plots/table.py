@@ -182,7 +182,8 @@ def _from_grid(
     if len(grid) < 2:
         raise InputError(f"{path.name} has no data: it needs a header and a row below it.")
     header = read_header(grid, wanted)
-    top, body = header.rows[0], data_rows(grid, header.rows)
+    top = header.rows[0]
+    body = data_rows(grid, header.rows, lambda row: f"{path.name}, {line_word} {lines[row]}")
     if not len(body):
         raise InputError(
             f"{path.name} has no data below its header on {line_word} {lines[top]}. "

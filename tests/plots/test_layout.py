@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from gee_forest.errors import InputError
 from gee_forest.plots import formats
+from gee_forest.plots.packed import survey
 from gee_forest.plots.table import read_table
 
 SPANNED = [["plot", "Position", None, "v"], [None, "lon", "lat", None]]
@@ -125,6 +126,23 @@ def test_totals_among_words_are_known_by_their_sums(text_file):
     assert read_table(text_file(text)).numbers("v").tolist() == [1, 2, 4, 5]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    ["total,5.6,3,a\nnone,5.9,7,b", "none,5.9,7,b\nTotale,5.6,3,", "total,5.6,3,\nnone,5.9,7,b"],
+)
+def test_a_lone_total_that_adds_nothing_up_is_never_dropped(text_file, rows):
+    text = f"cut,x,v,remark\npartial,5.1,80,a\npartial,5.2,70,b\n{rows}"
+    with pytest.raises(InputError, match=r"line [45]: '[tT]otale?' may be a summary or a class"):
+        read_table(text_file(text))
+    with_ids = "\n".join(f"{n or 'plot'},{line}" for n, line in enumerate(text.splitlines()))
+    assert len(read_table(text_file(with_ids))) == 4
+
+
+def test_a_grand_total_among_words_is_known_by_its_sum(text_file):
+    text = "site;v\nRidge;900,5\nDale;600\nNorth total;1.500,5\nMoor;7\nTotal;1 507,5\n"
+    assert read_table(text_file(text)).numbers("v").tolist() == [900.5, 600, 7]
+
+
 def test_a_short_row_is_noted_as_its_values_may_have_slid(text_file):
     (note,) = read_table(text_file("plot,h,v\nA,1,2\nB,3\nC,4,5\n")).notes
     assert "fewer values" in note and "line 3." in note
@@ -164,3 +182,70 @@ def test_a_workbook_that_unpacks_too_large_is_refused(workbook, monkeypatch):
     monkeypatch.setattr(formats, "MAX_BYTES", 10 * path.stat().st_size)
     with pytest.raises(InputError, match="the limit is"):
         read_table(path)
+
+
+def test_a_long_text_counts_once_for_each_of_its_cells(workbook, monkeypatch):
+    def shared(cells):
+        def change(xml):
+            if b"<sheetData>" not in xml:
+                return xml
+            rows = b'<row><c t="s"><v>0</v></c></row>' * cells
+            return re.sub(rb"(?<=<sheetData>).*(?=</sheetData>)", rows, xml)
+
+        path = rewritten(workbook(data=[[1]]), change)
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.writestr("xl/sharedStrings.xml", f"<sst><si><t>{'a' * 9000}</t></si></sst>")
+        return path
+
+    monkeypatch.setattr(formats, "MAX_BYTES", 200_000)
+    assert survey(shared(20)) == {}
+    with pytest.raises(InputError, match="the limit is"):
+        read_table(shared(30))
+
+
+def ods(folder, rows):
+    """`rows` are XML in a short form, and are padded with empty cells as LibreOffice pads them."""
+    rows += "<row><cell columns-repeated='9'/></row><row rows-repeated='1048000'><cell/></row>"
+    rows = rows.replace("</row>", "<cell columns-repeated='16000'/></row>")
+    rows = re.sub(r">(\d+)<", r" office:value-type='float' office:value='\1'><", rows)
+    rows = re.sub(r">(\w+)<", r" office:value-type='string'><text:p>\1</text:p><", rows)
+    rows = re.sub(r"(</?)(row|cell)", r"\1table:table-\2", rows)
+    rows = re.sub(r" (rows|columns)-", r" table:number-\1-", rows)
+    names = " ".join(
+        f"xmlns:{name}='urn:oasis:names:tc:opendocument:xmlns:{name}:1.0'"
+        for name in ("office", "table", "text")
+    )
+    sheet = f"<table:table table:name='data'>{rows}</table:table>"
+    with zipfile.ZipFile(folder / "plots.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest/>")
+        archive.writestr("content.xml", f"<office:body {names}>{sheet}</office:body>")
+    return folder / "plots.ods"
+
+
+def test_an_ods_with_repeated_and_merged_cells(tmp_path):
+    path = ods(
+        tmp_path,
+        "<row rows-repeated='2'><cell/></row>"
+        "<row><cell columns-repeated='2'/><cell>tract</cell><cell>v</cell></row>"
+        "<row><cell columns-repeated='2'/><cell rows-spanned='3'>T1</cell><cell>5</cell></row>"
+        "<row rows-repeated='3'><cell columns-repeated='3'/><cell>7</cell></row>",
+    )
+    table = read_table(path)
+    assert table.text("tract").tolist() == ["T1", "T1", "T1", ""]
+    assert (table.numbers("v").tolist(), table.lines.tolist()) == ([5, 7, 7, 7], [4, 5, 6, 7])
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "text", "message"),
+    [
+        (1_000_000, 1000, "1", "1,000,000 rows and 1,000 columns"),
+        (100_000, 1, "a" * 9000, "900 MB"),
+        ("x", 1, "1", "cannot be read as a workbook"),
+    ],
+    ids=["cells", "text", "damaged"],
+)
+def test_a_small_ods_cannot_fill_the_memory(tmp_path, rows, columns, text, message):
+    row = f"<row rows-repeated='{rows}'><cell columns-repeated='{columns}'>{text}</cell></row>"
+    with pytest.raises(InputError, match=message):
+        read_table(ods(tmp_path, row))

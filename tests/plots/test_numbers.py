@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gee_forest.errors import InputError
-from gee_forest.plots.numbers import LONG_COLUMN, Notation, parse_numbers
+from gee_forest.plots.numbers import LONG_COLUMN, NINES, Notation, parse_numbers
 
 
 def parse(cells, *other_columns, **options):
@@ -83,7 +83,10 @@ def test_two_decimal_marks_in_one_column():
         parse(["1.5", "12,5"])
 
 
-@given(st.lists(st.floats(0, allow_infinity=False), min_size=1), st.sampled_from(".,"))
+@given(
+    st.lists(st.floats(0, allow_infinity=False).filter(lambda v: v not in NINES), min_size=1),
+    st.sampled_from(".,"),
+)
 def test_every_digit_survives(values, mark):
     cells = [repr(value).replace(".", mark) for value in values]
     assert parse(cells, declared=mark).tolist() == values

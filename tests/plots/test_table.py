@@ -99,16 +99,20 @@ def test_a_named_encoding(text_file):
 
 @pytest.mark.parametrize(
     ("word", "encoding", "shown"),
-    [("Świerk", "cp1250", "Œwierk"), ("сосна", "cp1251", "ñîñíà"), ("Föhre", "cp1252", "Föhre")],
+    [
+        ("Świerk", "cp1250", "1252, which gives Œwierk"),
+        ("сосна", "cp1251", "1251, which gives сосна"),
+        ("Föhre", "cp1252", "1252, which gives Föhre"),
+    ],
 )
 def test_a_guessed_code_page_shows_its_words(text_file, caplog, word, encoding, shown):
     read_table(text_file(CLEAN))
     read_table(text_file(CLEAN.replace("oak", word)))
     path = text_file(CLEAN.replace("oak", word), encoding)
-    read_table(path, encoding=encoding)
+    assert read_table(path, encoding=encoding).text("species")[1] == word
     assert not caplog.text
     read_table(path)
-    assert f"Windows-1252, which gives {shown}." in caplog.text
+    assert f"Windows-{shown}." in caplog.text and 'encoding = "cp1250"' in caplog.text
 
 
 @pytest.mark.parametrize(
