@@ -1,8 +1,9 @@
 """The blend's kernel members. They follow smooth interactions; a low rank makes maps cheap."""
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf, dtrtri
 
-from gee_forest.ensembles.relevance import BLOCK_PLOTS, inverse_lengths
+from gee_forest.ensembles.relevance import BLOCK_PLOTS, JITTER, inverse_lengths
 from gee_forest.ensembles.shrinkage import (
     TINY,
     Sample,
@@ -20,7 +21,6 @@ DIRECTIONS = 32
 DIRECTION_ROUNDS = 2
 DIRECTION_FLOOR = 0.05  # Of the mean squared gradient, so that no direction is ruled out early.
 SPREAD = 0.5  # The plots' mean squared distance from their centre, in kernel widths: a wide kernel.
-RANK_TOLERANCE = 1e-7
 
 
 def gaussian_process(sample: Sample) -> list[Term]:
@@ -73,8 +73,13 @@ def _steep_directions(bumps: Bumps, Z: np.ndarray) -> np.ndarray:
 
 
 def _centres(points: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Random plots, and the matrix that turns similarities to them into a basis (Nyström)."""
-    centres = np.random.default_rng(seed).permutation(points)[:count]
-    sizes, axes = np.linalg.eigh(similarities(centres, centres))
-    real = sizes > RANK_TOLERANCE * sizes[-1]
-    return centres, axes[:, real] / np.sqrt(sizes[real])
+    """Some plots, and the matrix that turns similarities to them into a basis (Nyström).
+
+    Of `count` random plots, the one least like those taken is taken next (pivoted Cholesky), until
+    the rest would add less variance than any plot has as noise.
+    """
+    drawn = np.random.default_rng(seed).permutation(points)[:count]
+    alike = similarities(drawn, drawn)
+    np.fill_diagonal(alike, 1)  # Or rounding would choose the first.
+    factor, order, rank, _ = dpstrf(alike, tol=JITTER)
+    return drawn[order[:rank] - 1], dtrtri(np.triu(factor[:rank, :rank]))[0]
