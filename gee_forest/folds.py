@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from sklearn.model_selection import KFold
 
 from gee_forest.errors import InputError
 
@@ -89,9 +88,8 @@ def k_fold(
 
 def _deal_plots(plots: int, folds: int, seed: int) -> np.ndarray:
     fold = np.zeros(plots, dtype=int)
-    splitter = KFold(folds, shuffle=True, random_state=seed)
-    for number, (_, held_out) in enumerate(splitter.split(fold), start=1):
-        fold[held_out] = number
+    # These are the folds of scikit-learn's shuffled KFold, which takes a second to import.
+    fold[np.random.RandomState(seed).permutation(plots)] = np.sort(np.arange(plots) % folds) + 1
     return fold
 
 

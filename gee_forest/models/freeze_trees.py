@@ -7,7 +7,6 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.dummy import DummyRegressor
 
 from gee_forest.errors import listing
 from gee_forest.frozen.trees import LEAF, Trees
@@ -101,7 +100,7 @@ def freeze_forest(model: Any) -> Trees:
 
 
 def freeze_boosting(model: Any) -> Trees:
-    if type(model.init_) is DummyRegressor:
+    if type(model.init_).__name__ == "DummyRegressor":
         offset = float(np.ravel(model.init_.constant_)[0])
     elif model.init_ == "zero":
         offset = 0.0

@@ -1,6 +1,7 @@
 """What selectors and automatic models share: inner folds, cheap trial models, a fair comparison."""
 
 from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,12 @@ INNER_FOLDS = 3
 SIGNIFICANCE = 0.05
 DRAFT_TREES = 100
 DRAFT_LEARNING_RATE = 0.1
-_THREADS = ThreadpoolController()
+_threads = cache(ThreadpoolController)  # Finding the libraries is slow.
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
     """BLAS rounds differently on more threads, and an optimiser would magnify the difference."""
-    return _THREADS.limit(limits=1, user_api="blas")
+    return _threads().limit(limits=1, user_api="blas")
 
 
 def fit_copy(

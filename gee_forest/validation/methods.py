@@ -7,7 +7,7 @@ import numpy as np
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.folds import hold_out, k_fold, leave_one_out, splits
 from gee_forest.validation import spatial
-from gee_forest.validation.options import DESIGNS, METHODS, TEST_SHARES, Options
+from gee_forest.validation.options import DESIGNS, FOLDS, TEST_SHARES, Options
 from gee_forest.validation.places import surroundings
 
 FEWEST_GROUPS = 3
@@ -43,9 +43,9 @@ def split_plots(
     `points` are the plots' places and `area` regular places in the map, both in ground metres.
     Each of any `classes` is spread over the folds as far as the groups allow.
     """
-    _check_request(options.method, design, group)
-    if options.folds == Options.folds:
-        options = replace(options, folds=min(options.folds, int(group.max()) + 1))
+    _check_request(design, group)
+    if options.folds == FOLDS:
+        options = options.model_copy(update={"folds": min(FOLDS, int(group.max()) + 1)})
     match options.method:
         case "auto" if design != "purposive":
             reason = (
@@ -204,9 +204,7 @@ def _located(points: np.ndarray | None) -> np.ndarray:
     return points
 
 
-def _check_request(method: str, design: str, group: np.ndarray) -> None:
-    if method not in METHODS:
-        raise InputError(f"There is no validation method '{method}'. {suggestion(method, METHODS)}")
+def _check_request(design: str, group: np.ndarray) -> None:
     if design not in DESIGNS:
         raise InputError(f"There is no design '{design}'. {suggestion(design, DESIGNS)}")
     if group.max() + 1 < FEWEST_GROUPS:

@@ -1,36 +1,48 @@
 """The choices of how to validate. They are also the keys of `[validation]`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
-from gee_forest.errors import InputError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from gee_forest.errors import InputError, suggestion
 
 METHODS = ("auto", "k-fold", "knndm", "spatial-blocks", "leave-one-out", "hold-out")
 # The share held out if none is given.
 TEST_SHARES = {"regression": 0.2, "classification": 0.3}
 DESIGNS = ("purposive", "random", "systematic")
+FOLDS = 5
+
+Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
     method: str = "auto"
-    folds: int = 5
-    test_share: float | None = None
-    block_size_m: float | None = None
-    ranges: Sequence[float] = ()  # Where to cut the target into classes; by default its quartiles.
-    outlier_sd: float = 3.0
+    folds: Annotated[int, Field(ge=2)] = FOLDS
+    test_share: Share | None = None
+    block_size_m: Annotated[float, Field(gt=0)] | None = None
+    ranges: tuple[float, ...] = ()  # Where to cut the target; by default at its quartiles.
+    outlier_sd: Annotated[float, Field(ge=1.5)] = 3.0
     drop_outliers: bool = False
-    precision: float = 0.1
-    confidence: float = 0.95
+    precision: Share = 0.1
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
     select_first: bool = False
     uncertainty: bool = True
 
-    def __post_init__(self) -> None:
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> Self:
+        try:
+            return cls(**keywords)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise InputError(": ".join(map(str, [*problem["loc"], problem["msg"]]))) from error
+
+    @model_validator(mode="after")
+    def _keys_suit_the_method(self) -> Self:
+        if self.method not in METHODS:
+            raise ValueError(f"no method is '{self.method}'. {suggestion(self.method, METHODS)}")
         for key, method in (("test_share", "hold-out"), ("block_size_m", "spatial-blocks")):
-            if getattr(self, key) != getattr(Options, key) and self.method != method:
-                raise InputError(f'[validation] {key} needs method = "{method}".')
-        if not (0 < self.precision < 1 and 0.5 <= self.confidence < 1 and self.outlier_sd >= 1.5):
-            raise InputError(
-                "precision and confidence are shares, such as 0.1 and 0.95, and outlier_sd is 1.5 "
-                "or more."
-            )
+            if getattr(self, key) is not None and self.method != method:
+                raise ValueError(f'`{key}` needs method = "{method}"')
+        return self

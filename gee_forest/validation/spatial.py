@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
 from scipy.spatial import KDTree
 from scipy.stats import ks_2samp, wasserstein_distance
 
@@ -81,6 +80,8 @@ def neighbourhoods(points: np.ndarray, group: np.ndarray, clump: np.ndarray) -> 
 
 def _ward(points: np.ndarray, group: np.ndarray) -> Callable[[int], np.ndarray]:
     """Cuts the groups into up to so many clumps. Those of a higher count are parts of a lower's."""
+    from scipy.cluster.hierarchy import linkage  # Only clumped plots need it.
+
     centres, leaf = _centres(points, group), np.arange(group.max() + 1)
     if len(centres) > MOST_CLUSTERED:
         anchors = np.random.default_rng(0).choice(centres, MOST_CLUSTERED, replace=False)

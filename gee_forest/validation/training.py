@@ -73,7 +73,7 @@ def train(
     """
     check_plots(features, target, task)
     check_seed(seed)
-    options, survey, categories = Options(**validation), survey or Survey(), categories or {}
+    options, survey, categories = Options.of(validation), survey or Survey(), categories or {}
     classes = Classes.of(target, hierarchy, node_models) if task == "classification" else Classes()
     _check_task(
         classes, options, has_class_keys=bool(hierarchy or node_models) or pixels is not None

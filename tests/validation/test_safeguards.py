@@ -1,9 +1,14 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from geopandas import GeoSeries
+from pydantic import ValidationError
 
 from gee_forest.errors import InputError
+from gee_forest.study.settings.modelling import ValidationSettings
 from gee_forest.validation.survey import Survey
 from gee_forest.validation.training import train
 
@@ -50,3 +55,16 @@ def test_the_default_folds_suit_four_clusters():
 def test_an_option_that_cannot_work_is_named(option):
     with pytest.raises(InputError, match=next(iter(option))):
         train(*plots(), **QUICK, **option)
+
+
+def test_a_study_refuses_a_key_of_another_method_before_it_samples():
+    with pytest.raises(ValidationError, match='`test_share` needs method = "hold-out"'):
+        ValidationSettings(method="K fold", test_share=0.3)
+
+
+def test_random_folds_load_no_library_of_models_or_clusters():
+    code = (
+        "import sys, gee_forest.validation.survey; "
+        "assert not {'sklearn', 'scipy.cluster'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -187,7 +187,7 @@ def test_unusable_plots_are_explained(spoil, message):
     ("settings", "message"),
     [
         ({"method": "kfold"}, "Did you mean 'k-fold'"),
-        ({"folds": 1}, "2 or more folds"),
+        ({"folds": 1}, "folds: .* greater than or equal to 2"),
         ({"folds": 41}, "41 or more plots, but there are 40"),
         (
             {"survey": Survey(groups=np.arange(40) % 4), "folds": 6},
@@ -198,7 +198,7 @@ def test_unusable_plots_are_explained(spoil, message):
             {"survey": Survey(groups=np.arange(40).clip(max=2)), "folds": 3},
             "too little to train on",
         ),
-        ({"method": "hold-out", "test_share": 20}, "between 0 and 1"),
+        ({"method": "hold-out", "test_share": 20}, "test_share: .* less than 1"),
         ({"method": "hold-out", "test_share": 0.02}, "Raise test_share"),
         ({"survey": Survey(weights=np.zeros(40))}, "weight"),
         ({"survey": Survey(design="randm")}, "Did you mean 'random'"),
