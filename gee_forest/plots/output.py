@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from gee_forest.files import atomic
@@ -36,25 +37,22 @@ def write_csv(frame: pd.DataFrame, path: Path) -> None:
 def read_written_csv(path: Path, *, text_columns: Collection[str]) -> pd.DataFrame:
     """Read a file from `write_csv`. An empty cell is "" among text and NaN among numbers."""
     frame = pd.read_csv(path, encoding="utf-8-sig", dtype=object, na_filter=False)
-    columns = {restore(name): frame[name] for name in frame}
+    columns = zip(map(restore, frame.columns), frame.to_numpy().T, strict=True)
     return pd.DataFrame(
-        {
-            name: _as_text(cells) if name in text_columns else _as_values(cells)
-            for name, cells in columns.items()
-        }
+        {name: (_as_text if name in text_columns else _as_values)(cells) for name, cells in columns}
     )
 
 
-def _as_text(cells: pd.Series) -> pd.Series:
-    return cells.map(restore).astype(str)
+def _as_text(cells: np.ndarray) -> pd.Series:
+    return pd.Series(list(map(restore, cells)), dtype=str)
 
 
-def _as_values(cells: pd.Series) -> pd.Series:
+def _as_values(cells: np.ndarray) -> np.ndarray | pd.Series:
     # Python's own parsing is exact, which that of pandas is not in every version.
     for dtype in ("int64", "float64"):
         with suppress(ValueError, OverflowError):
-            return cells.mask(cells == "", "nan").astype(dtype)
-    return cells == "True" if cells.isin(["True", "False"]).all() else _as_text(cells)
+            return np.where(cells == "", "nan", cells).astype(dtype)
+    return cells == "True" if set(cells) <= {"True", "False"} else _as_text(cells)
 
 
 def _protect(value: object) -> object:
