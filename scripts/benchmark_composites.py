@@ -23,6 +23,7 @@ from gee_forest.features.sensors import SENSORS
 from gee_forest.features.sources import Composite, Folder
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 from gee_forest.tiles import run_parallel, split
 
 # Pixel sizes in metres.
@@ -56,7 +57,7 @@ def by_engine(folder: Path, grid: Grid, workers: int) -> list[np.ndarray]:
     rule = sensor.cloud_mask("scl")
     scenes = sensor.scenes(DAYS[0], DAYS[-1], rule, Folder(".", "sentinel-2", offset=0))
     nodes = [Composite(scenes, "median", sensor.clear_value(band, rule)) for band in BANDS]
-    engine, tiles = LocalEngine(grid, folder), split(grid.whole, TILE)
+    engine, tiles = LocalEngine(grid, Files(folder)), split(grid.whole, TILE)
     engine.prepare(nodes, tiles)
     return list(run_parallel(partial(engine.read, nodes), tiles, "Compositing", workers))
 

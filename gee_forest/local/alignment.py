@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
@@ -37,13 +37,19 @@ class AlignedRaster:
     for fixed blocks, and a pixel is the same at a plot and in a map tile of any size.
 
     `resampling` is one of GDAL's, or else says how to treat a source that is not finer than the
-    grid: "auto" and "classes" pick the nearest pixel, and "smooth" is bilinear and keeps its
-    slope to the edge. "flags" always picks the nearest.
+    grid: "auto" and "classes" pick the nearest pixel, and "smooth", for elevations, is bilinear
+    and keeps its slope to the edge. "flags" always picks the nearest.
     """
 
-    def __init__(self, raster: Raster, grid: Grid, resampling: str, nodata: float | None) -> None:
-        source = raster.grid
-        self._stored = partial(raster.read, nodata=nodata, is_flag=resampling == "flags")
+    def __init__(
+        self,
+        raster: Raster,
+        grid: Grid,
+        resampling: str,
+        nodata: float | None,
+        largest_block: int = LARGEST_BLOCK,
+    ) -> None:
+        source, self._way, self._nodata = raster.grid, resampling, nodata
         self._same_crs = grid.crs.equals(source.crs, ignore_axis_order=True)
         self.raster, self.grid = raster, grid.near(source.centre[0]) if self._same_crs else grid
         self._place = self.grid.place_in(source)
@@ -56,9 +62,8 @@ class AlignedRaster:
                 f"{raster.path.name}; the limit is {MOST_FINER:,}. Set a finer [grid] resolution."
             )
         # Smaller blocks keep what is read from a fine source near 1,000 pixels a side.
-        self.block_size = min(LARGEST_BLOCK, 2 ** max(0, int(math.log2(1024 / self.fineness))))
+        self.block_size = min(largest_block, 2 ** max(0, int(math.log2(1024 / self.fineness))))
         self.resampling = self._method(resampling)
-        self._keeps_slope = resampling == "smooth" and self.fineness < 1 / FINER
 
     @property
     def picks_pixels(self) -> bool:
@@ -84,10 +89,6 @@ class AlignedRaster:
         """The source's row and column at each pixel's centre. They broadcast to the tile."""
         rows = np.arange(tile.row, tile.row + tile.height)[:, None] + 0.5
         cols = np.arange(tile.col, tile.col + tile.width)[None, :] + 0.5
-        return self.cells_at(rows, cols)
-
-    def cells_at(self, rows: NDArray, cols: NDArray) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """The source's row and column at positions in fractional pixels."""
         if self._is_parallel:
             found_rows = self.raster.grid.to_pixels(*self.grid.to_world(rows, 0))[0]
             found_cols = self.raster.grid.to_pixels(*self.grid.to_world(0, cols))[1]
@@ -108,12 +109,18 @@ class AlignedRaster:
         values = _reproject(stored, source, target, self.resampling, **scales)
         if not (gaps := np.isnan(stored)).any():
             return values
-        if self._keeps_slope:
+        if self._way == "smooth" and self.fineness < 1 / FINER:
             continued = _reproject(_continued(stored), source, target, self.resampling, **scales)
             np.copyto(values, continued, where=~np.isnan(values))
         elif self.resampling in (Resampling.average, Resampling.mode):
             cover = _reproject((~gaps).astype(np.float32), source, target, Resampling.average)
             values[cover < LEAST_COVER - PIXEL_TOLERANCE] = np.nan
+        return values
+
+    def _stored(self, bands: Sequence[int], window: Tile) -> NDArray[np.float32]:
+        values = self.raster.read(bands, window, self._nodata, is_flag=self._way == "flags")
+        if self._way == "smooth" and self.raster.filling:
+            self.raster.filling.require_no_cliff(values[0])
         return values
 
     def _method(self, name: str) -> Resampling:

@@ -1,8 +1,8 @@
 """Composites of the scenes in a folder."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -10,62 +10,114 @@ from numpy.typing import NDArray
 
 from gee_forest.errors import InputError
 from gee_forest.features.expression import Constant, Expression, Operation, walk
-from gee_forest.features.sources import Composite, SceneBand, SceneConstant, SceneProperty
-from gee_forest.grid import Tile
-from gee_forest.local.alignment import AlignedRaster
+from gee_forest.features.sources import Composite, SceneBand, SceneConstant, SceneProperty, Scenes
+from gee_forest.grid import Grid, Tile
+from gee_forest.local.alignment import LARGEST_BLOCK, AlignedRaster
 from gee_forest.local.arithmetic import Values, evaluate, program_for
 from gee_forest.local.files import Files
+from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.scene import BandFile, Scene
 
 MAX_STACK_BYTES = 192 << 20
+# Some systems allow a process 256 open files, and a folder of scenes can hold thousands.
+MAX_OPEN_FILES = 192
 # A scene is evaluated in pieces, so that the values on the way stay in the processor's cache.
 PIECE_PIXELS = 1 << 15
 # Often left out of a download. Without it, no pixel is flagged.
 OPTIONAL_FLAGS = ("QA_RADSAT",)
 
-Opener = Callable[[BandFile], AlignedRaster]
 
+class SceneReader:
+    """The scenes on disk as seen on the study's grid."""
 
-def composites(
-    nodes: Sequence[Composite], tile: Tile, fixed: Mapping[Expression, Values], files: Files
-) -> NDArray[np.float64]:
-    """The nodes on a tile. `fixed` has the values there that are the same in every scene."""
-    scenes = files.scenes(nodes[0].scenes, tile)
-    result = np.empty((len(nodes), *tile.shape))
-    days = max(len({scene.day for scene in scenes}), 1)
-    for rows in _strips(tile, MAX_STACK_BYTES // (4 * len(nodes) * days)):
-        strip = Tile(tile.row + rows.start, tile.col, rows.stop - rows.start, tile.width)
-        known = {node: values[rows] for node, values in fixed.items()}
-        stacks = [_stack_for(node, scenes, strip, files) for node in nodes]
-        _fill_stacks(stacks, scenes, strip, known, files.scene_band)
-        for plane in result[:, rows]:
-            plane[...] = stacks.pop(0).result().reshape(strip.shape)
-    return result
+    def __init__(self, grid: Grid, files: Files) -> None:
+        self._grid, self._files = grid, files
+        raster = lru_cache(MAX_OPEN_FILES)(Raster)
+        self._aligned = lru_cache(MAX_OPEN_FILES)(
+            lambda path, *options: AlignedRaster(raster(path), grid, *options)
+        )
+        self._extent = cache(self._find_extent)
+        self.hold_counts = cache(self._hold_counts)
 
+    def band(self, file: BandFile) -> AlignedRaster:
+        return self._aligned(file.path, "flags" if file.is_flag else "auto", file.nodata)
 
-def scene_values(
-    expressions: Sequence[Expression], scene: Scene, tile: Tile, open_band: Opener
-) -> dict[Expression, Values]:
-    """The scene's bands, properties and constants that the expressions use."""
-    values: dict[Expression, Values] = {}
-    by_file = defaultdict(list)
-    for node in scene_leaves(tuple(expressions)):
-        match node:
-            case SceneBand(name) if name in scene.bands:
-                by_file[open_band(scene.bands[name])].append(node)
-            case SceneBand(name):
-                values[node] = np.asarray(0.0 if name in OPTIONAL_FLAGS else np.nan)
-            case SceneProperty(name):
-                values[node] = np.asarray(_property(scene, name))
-            case SceneConstant():
-                values[node] = np.asarray(dict(node.values).get(scene.name, node.default))
-    for raster, nodes in by_file.items():
-        files = [scene.bands[node.name] for node in nodes]
-        planes = raster.read([file.band for file in files], tile)
-        for node, file, plane in zip(nodes, files, planes, strict=True):
-            is_plain = (file.gain, file.bias) == (1, 0)
-            values[node] = plane if is_plain else plane.astype(np.float64) * file.gain + file.bias
-    return values
+    def touching(self, scenes: Scenes, tile: Tile) -> list[Scene]:
+        assert scenes.folder
+        found = (one for one in self._files.scenes_in(scenes.folder) if scenes.holds(one.day))
+        return [one for one in found if self._extent(next(iter(one.bands.values()))).overlap(tile)]
+
+    def values(
+        self, expressions: Sequence[Expression], scene: Scene, tile: Tile
+    ) -> dict[Expression, Values]:
+        """The scene's bands, properties and constants that the expressions use."""
+        values: dict[Expression, Values] = {}
+        by_file = defaultdict(list)
+        for node in scene_leaves(tuple(expressions)):
+            match node:
+                case SceneBand(name) if name in scene.bands:
+                    by_file[self.band(scene.bands[name])].append((node, scene.bands[name]))
+                case SceneBand(name):
+                    values[node] = np.asarray(0.0 if name in OPTIONAL_FLAGS else np.nan)
+                case SceneProperty(name):
+                    values[node] = np.asarray(_property(scene, name))
+                case SceneConstant():
+                    values[node] = np.asarray(dict(node.values).get(scene.name, node.default))
+        for raster, bands in by_file.items():
+            planes = raster.read([file.band for _, file in bands], tile)
+            for (node, file), plane in zip(bands, planes, strict=True):
+                is_plain = (file.gain, file.bias) == (1, 0)
+                values[node] = plane if is_plain else plane.astype(float) * file.gain + file.bias
+        return values
+
+    def composites(
+        self, nodes: Sequence[Composite], tile: Tile, fixed: Mapping[Expression, Values]
+    ) -> NDArray[np.float64]:
+        """The nodes on a tile. `fixed` has the values there that are the same in every scene."""
+        scenes = self.touching(nodes[0].scenes, tile)
+        result = np.empty((len(nodes), *tile.shape))
+        days = max(len({scene.day for scene in scenes}), 1)
+        for rows in _strips(tile, MAX_STACK_BYTES // (4 * len(nodes) * days)):
+            strip = Tile(tile.row + rows.start, tile.col, rows.stop - rows.start, tile.width)
+            stacks = [_stack_for(node, scenes, strip, self) for node in nodes]
+            self._fill(stacks, scenes, strip, {node: one[rows] for node, one in fixed.items()})
+            for plane in result[:, rows]:
+                plane[...] = stacks.pop(0).result().reshape(strip.shape)
+        return result
+
+    def _fill(
+        self,
+        stacks: Sequence["_Stack | _CountMedian"],
+        scenes: Sequence[Scene],
+        tile: Tile,
+        fixed: dict[Expression, Values],
+    ) -> None:
+        needed = tuple(stack.needs for stack in stacks)
+        for day, (_, same_day) in enumerate(groupby(scenes, lambda scene: scene.day)):
+            for number, scene in enumerate(same_day):
+                values = fixed | self.values(needed, scene, tile)
+                program = program_for(needed, tuple(values))
+                for rows in _strips(tile, PIECE_PIXELS):
+                    piece = [one[rows] if one.ndim else one for one in values.values()]
+                    for stack, result in zip(stacks, program.run(piece), strict=True):
+                        stack.take(rows, result)
+                for stack in stacks:
+                    stack.add(scene, day, is_first=number == 0)
+
+    def _hold_counts(self, scenes: Scenes, band: str) -> bool:
+        """Whether `read_counts` serves this band of every scene of the study."""
+
+        def is_plain(file: BandFile) -> bool:
+            source = self.band(file)
+            is_whole = file.gain == 1 and float(file.bias).is_integer() and file.nodata == 0
+            return is_whole and source.picks_pixels and source.raster.holds_counts
+
+        found = self.touching(scenes, self._grid.whole.padded(LARGEST_BLOCK))
+        return all(band in one.bands and is_plain(one.bands[band]) for one in found)
+
+    def _find_extent(self, file: BandFile) -> Tile:
+        found = self._grid.under(self.band(file).raster.grid)
+        return found.padded(1) if found else Tile(0, 0, 0, 0)
 
 
 @lru_cache(maxsize=64)
@@ -138,10 +190,10 @@ class _CountMedian:
         band: SceneBand,
         scenes: Sequence[Scene],
         tile: Tile,
-        open_band: Opener,
+        reader: SceneReader,
     ) -> None:
         self._scaled, self.needs = node.operands
-        self._band, self._tile, self._open = band, tile, open_band
+        self._band, self._tile, self._reader = band, tile, reader
         self._least_bias = min(scene.bands[band.name].bias for scene in scenes)
         self._stack = np.empty((len({scene.day for scene in scenes}), *tile.shape), np.uint16)
         self._clear = np.empty(tile.shape, bool)
@@ -153,7 +205,7 @@ class _CountMedian:
         from gee_forest.local.kernels.median import mask_into
 
         file, layer = scene.bands[self._band.name], self._stack[day]
-        stored = self._open(file).read_counts(file.band, self._tile)
+        stored = self._reader.band(file).read_counts(file.band, self._tile)
         counts = layer if is_first else np.empty_like(layer)
         mask_into(counts, stored, self._clear, int(file.bias - self._least_bias))
         if not is_first:
@@ -167,35 +219,15 @@ class _CountMedian:
         return evaluate(self._scaled, {self._band: counts})
 
 
-def _fill_stacks(
-    stacks: Sequence[_Stack | _CountMedian],
-    scenes: Sequence[Scene],
-    tile: Tile,
-    fixed: dict[Expression, Values],
-    open_band: Opener,
-) -> None:
-    needed = tuple(stack.needs for stack in stacks)
-    for day, (_, same_day) in enumerate(groupby(scenes, lambda scene: scene.day)):
-        for number, scene in enumerate(same_day):
-            values = fixed | scene_values(needed, scene, tile, open_band)
-            program = program_for(needed, tuple(values))
-            for rows in _strips(tile, PIECE_PIXELS):
-                piece = [one[rows] if one.ndim else one for one in values.values()]
-                for stack, result in zip(stacks, program.run(piece), strict=True):
-                    stack.take(rows, result)
-            for stack in stacks:
-                stack.add(scene, day, is_first=number == 0)
-
-
 def _stack_for(
-    node: Composite, scenes: Sequence[Scene], tile: Tile, files: Files
+    node: Composite, scenes: Sequence[Scene], tile: Tile, reader: SceneReader
 ) -> _Stack | _CountMedian:
     masked = node.per_scene
     if node.reducer == "median" and isinstance(masked, Operation) and masked.operator == "mask":
         band = _scaled_band(masked.operands[0])
         # The two ways round differently, so all tiles take the same.
-        if band and scenes and files.hold_counts(node.scenes, band.name):
-            return _CountMedian(masked, band, scenes, tile, files.scene_band)
+        if band and scenes and reader.hold_counts(node.scenes, band.name):
+            return _CountMedian(masked, band, scenes, tile, reader)
     return _Stack(node, len({scene.day for scene in scenes}), tile)
 
 

@@ -1,8 +1,7 @@
 """Evaluates expressions on files from disk, a tile at a time."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
-from pathlib import Path
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -15,31 +14,39 @@ from gee_forest.grid import Grid, Tile, grouped
 from gee_forest.local import neighbourhoods
 from gee_forest.local.alignment import LARGEST_BLOCK, AlignedRaster
 from gee_forest.local.arithmetic import Values, evaluate
-from gee_forest.local.composites import composites, scene_leaves, scene_values
-from gee_forest.local.files import Files, SceneFinder
+from gee_forest.local.composites import SceneReader, scene_leaves
+from gee_forest.local.files import Files
 from gee_forest.local.plan import Task, plan, same_in_every_scene
+from gee_forest.local.polygons import PolygonLand
 from gee_forest.local.positions import positions
-from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.tiles import run_parallel, split
 
 # Fewer pixels than this in a block are cheaper to compute one neighbourhood at a time.
 CROWD = 4
 NEIGHBOURHOOD = 32
+# The side of the grid that is laid on a plot.
+ON_PLOT = 5
 
 
 class LocalEngine:
-    """Paths in expressions are relative to `folder`. Rasters that are `opened` are shared."""
+    """Rasters on other grids are warped in blocks of at most `largest_block` pixels a side."""
 
-    def __init__(
-        self,
-        grid: Grid,
-        folder: Path,
-        scenes_in: SceneFinder | None = None,
-        opened: Mapping[Path, Raster] = {},
-    ) -> None:
-        self.grid = grid
-        self.files = Files(grid, folder, scenes_in, opened)
+    def __init__(self, grid: Grid, files: Files, largest_block: int = LARGEST_BLOCK) -> None:
+        self.grid, self.files, self.scenes = grid, files, SceneReader(grid, files)
+        self._aligned = cache(
+            lambda path, way, fill: AlignedRaster(
+                files.raster(path), grid, way, fill, largest_block
+            )
+        )
+        self.land = cache(lambda path, layer: PolygonLand(files.layer(path, layer).polygons, grid))
+        self._field = cache(self._read_field)
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return LocalEngine, (self.grid, self.files)
+
+    def aligned(self, band: RasterBand) -> AlignedRaster:
+        return self._aligned(band.path, band.resampling, band.nodata)
 
     def sample(
         self, expressions: Sequence[Expression], rows: NDArray[np.int64], cols: NDArray[np.int64]
@@ -47,20 +54,19 @@ class LocalEngine:
         """Reads only the pixels' neighbourhoods."""
         return self._at_pixels(lambda tile: self.read(expressions, tile), expressions, rows, cols)
 
-    def windows_around(
-        self, nodes: Sequence[Expression], rows: NDArray[np.float64], cols: NDArray[np.float64]
+    def sample_centred(
+        self, expressions: Sequence[Expression], rows: NDArray, cols: NDArray
     ) -> NDArray[np.float32]:
-        """`FineWindow`s around positions in fractional pixels, not around the pixels' centres."""
-        values = np.empty((len(nodes), len(rows)), np.float32)
-        for task in plan(tuple(nodes)):
-            alike: list[Any] = task.nodes
-            cells = self._source_of(alike[0]).cells_at(rows, cols)
-            layers = np.flatnonzero([node in alike for node in nodes])
-            wanted: list[Any] = [node for node in nodes if node in alike]
-            for group in _groups(*cells):
-                found = self._around_cells(wanted, cells[0][group], cells[1][group])
-                values[np.ix_(layers, group)] = found
-        return values
+        """What a pixel would hold, were the grid moved to centre it on each fractional position."""
+
+        def read(position: NDArray) -> NDArray[np.float32]:
+            row, col = position - ON_PLOT / 2
+            grid = self.grid.crop(Tile(row, col, ON_PLOT, ON_PLOT))
+            middle = grid.whole.padded(-(ON_PLOT // 2))
+            return LocalEngine(grid, self.files, ON_PLOT).read(expressions, middle).ravel()
+
+        self.prepare(expressions, [])
+        return np.column_stack([*run_parallel(read, [*np.column_stack([rows, cols])], "Sampling")])
 
     def sample_scenes(
         self,
@@ -75,10 +81,10 @@ class LocalEngine:
         leaves = scene_leaves(tuple(expressions))
 
         def read(scene: Scene, tile: Tile) -> NDArray[np.float32]:
-            values = scene_values(expressions, scene, tile, self.files.scene_band)
+            values = self.scenes.values(expressions, scene, tile)
             return _as_planes((values[leaf] for leaf in leaves), len(leaves), tile.shape)
 
-        for scene in self.files.scenes(scenes, self.grid.whole):
+        for scene in self.scenes.touching(scenes, self.grid.whole):
             found = self._at_pixels(partial(read, scene), leaves, rows, cols)
             values = fixed | dict(zip(leaves, found, strict=True))
             results = (evaluate(expression, values) for expression in expressions)
@@ -86,15 +92,16 @@ class LocalEngine:
         return samples
 
     def scene_count(self, scenes: Scenes) -> int:
-        return len(self.files.scenes(scenes, self.grid.whole))
+        return len(self.scenes.touching(scenes, self.grid.whole))
 
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
         # Opened here, each file is shared by the threads that read it later.
         for node in walk(expressions):
             if isinstance(node, RasterBand):
-                self.files.aligned(node)
+                self.aligned(node)
             elif isinstance(node, PolygonField):
-                self.files.field(node, Tile(0, 0, 1, 1))
+                self.land(node.path, node.layer)
+                self._field(node)
             elif isinstance(node, Composite):
                 self.scene_count(node.scenes)
 
@@ -122,7 +129,7 @@ class LocalEngine:
 
     def cache_bytes(self, expressions: Sequence[Expression], rows: int) -> int:
         """What GDAL must hold so that no strip is decoded twice for a row of tiles."""
-        rasters = {self.files.aligned(n) for n in walk(expressions) if isinstance(n, RasterBand)}
+        rasters = {self.aligned(n) for n in walk(expressions) if isinstance(n, RasterBand)}
         return int(sum(one.raster.strip_bytes * one.fineness * rows for one in rasters))
 
     def _compute(
@@ -131,13 +138,13 @@ class LocalEngine:
         nodes: list[Any] = task.nodes
         match nodes[0]:
             case RasterBand() as node:
-                return self.files.aligned(node).read([one.band for one in nodes], tile)
+                return self.aligned(node).read([one.band for one in nodes], tile)
             case PolygonField() as node:
-                return [self.files.field(node, tile)]
+                return [self._field(node)[self.land(node.path, node.layer).at_centres(tile)]]
             case Position(axis):
                 return [positions(self.grid, axis, tile)]
             case Composite():
-                return composites(nodes, tile, inputs, self.files)
+                return self.scenes.composites(nodes, tile, inputs)
             case FineWindow():
                 return self._fine_windows(nodes, tile)
             case Shift() as node:
@@ -150,35 +157,26 @@ class LocalEngine:
                 return [neighbourhoods.cell_mean(node, inputs[node.input], tile, self.grid)]
         return [evaluate(nodes[0], inputs)]
 
+    def _read_field(self, node: PolygonField) -> NDArray[np.float64]:
+        """Each polygon's value, and then the value for no polygon."""
+        codes = self.files.layer(node.path, node.layer).codes(node.field, node.labels)
+        return np.append(codes, np.nan)
+
     def _fine_windows(self, nodes: Sequence[FineWindow], tile: Tile) -> NDArray[np.float64]:
-        source = self._source_of(nodes[0])
-        result = np.empty((len(nodes), *tile.shape))
+        first, result = nodes[0], np.empty((len(nodes), *tile.shape))
+        bands = [node for node in first.input.walk() if isinstance(node, RasterBand)]
+        source = self.aligned(bands[0])
         for part in split(tile, source.block_size):
-            cells = np.broadcast_arrays(*source.cells(part))
-            result[:, *part.within(tile)] = self._around_cells(nodes, *cells)
+            rows, cols = np.broadcast_arrays(*source.cells(part))
+            window = Tile.around(rows, cols).padded(first.size // 2)
+            cells: dict[Expression, Values] = {
+                band: self.files.raster(band.path).read([band.band], window, band.nodata)[0]
+                for band in bands
+            }
+            centres = rows - window.row, cols - window.col
+            found = neighbourhoods.windows(nodes, evaluate(first.input, cells), *centres)
+            result[:, *part.within(tile)] = found
         return result
-
-    def _source_of(self, node: FineWindow) -> AlignedRaster:
-        return self.files.aligned(next(n for n in node.input.walk() if isinstance(n, RasterBand)))
-
-    def _around_cells(self, nodes: Sequence[FineWindow], rows: NDArray, cols: NDArray) -> NDArray:
-        from gee_forest.local.kernels.windows import window_statistics
-
-        first = nodes[0]
-        window = Tile.around(rows, cols).padded(first.size // 2)
-        cells: dict[Expression, Values] = {
-            band: self.files.raster(band.path).read([band.band], window, band.nodata)[0]
-            for band in first.input.walk()
-            if isinstance(band, RasterBand)
-        }
-        return window_statistics(
-            evaluate(first.input, cells),
-            first.size,
-            [node.statistic for node in nodes],
-            round=first.round,
-            rows=rows - window.row,
-            cols=cols - window.col,
-        )
 
     def _at_pixels(
         self,

@@ -35,6 +35,9 @@ MEASURED = 32
 APART = 0.4
 # So many bands of whole numbers may be an image, which is seldom black in one band alone.
 IMAGE_BANDS, SELDOM = 3, 0.05
+# Ground that falls to 0 by this much along so many cells, and so many times as steeply as it does
+# one cell further in, is cut off. A wooded shore is lower.
+CLIFF_M, CLIFF_CELLS, ABRUPT = 30, 8, 5
 SPECTRAL_NAME = re.compile(
     r"(.*SR_|T\d\d\w+_)?B\d\d?A?(_\d+m)?|(?i:blue|green|red|rededge\d|nir2?|swir[12])"
 )
@@ -75,6 +78,24 @@ class Filling:
                         "Outside a study, give the file a nodata value, in a GIS or with gdal_edit."
                     )
                 values[:, is_filled] = np.nan
+
+    def require_no_cliff(self, elevations: Values) -> None:
+        """Refuse zeros that the ground does not come down to. They may still be the sea."""
+        if elevations.all():
+            return
+        edges = []
+        for turned in (np.rot90(elevations, turns) for turns in range(4)):
+            at_edge = (turned[:-2] == 0) & (np.abs(turned[1:-1]) > 0) & (np.abs(turned[2:]) > 0)
+            edges.append([turned[1:-1][at_edge], turned[2:][at_edge]])
+        brink, inland = np.hstack(edges) * self._raster.scales[0]
+        if len(brink) < CLIFF_CELLS:
+            return
+        if (fall := np.median(brink)) > max(CLIFF_M, ABRUPT * np.median(np.abs(inland - brink))):
+            raise InputError(
+                f"{self._name} has no nodata value, and falls from about {fall:.0f} to 0 within "
+                "one cell. In a GIS or with gdal_edit, give it the nodata value 0 if the zeros "
+                "are filling, or -9999 if they are the sea below cliffs."
+            )
 
     @cached_property
     def _corners(self) -> list[float]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.features.neighbourhoods import CellMean, Shift, Texture, Window, reach
+from gee_forest.features.neighbourhoods import CellMean, FineWindow, Shift, Texture, Window, reach
 from gee_forest.grid import Grid, Tile
 
 
@@ -15,12 +15,17 @@ def shift(node: Shift, values: NDArray, tile: Tile) -> NDArray:
     return values[moved.within(tile.padded(reach(node)))]
 
 
-def windows(nodes: Sequence[Window], values: NDArray) -> NDArray:
+def windows(
+    nodes: Sequence[Window | FineWindow],
+    values: NDArray,
+    rows: NDArray | None = None,
+    cols: NDArray | None = None,
+) -> NDArray:
     # The kernels are imported on use, as numba takes half a second to load.
     from gee_forest.local.kernels.windows import window_statistics
 
-    statistics = [node.statistic for node in nodes]
-    return window_statistics(values, nodes[0].size, statistics, round=nodes[0].round)
+    first, names = nodes[0], [node.statistic for node in nodes]
+    return window_statistics(values, first.size, names, round=first.round, rows=rows, cols=cols)
 
 
 def textures(nodes: Sequence[Texture], values: NDArray) -> NDArray:

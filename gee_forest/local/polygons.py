@@ -1,6 +1,7 @@
 """A polygon layer as seen on the study's grid."""
 
 import zlib
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -53,10 +54,37 @@ def in_sight(polygons: "GeoSeries", grid: Grid) -> "GeoSeries":
     return type(polygons)(shapes, polygons.index, polygons.crs)[shapely.area(shapes) > 0]
 
 
-class PolygonLand:
+class Land(ABC):
+    """A region or a mask."""
+
+    def __init__(self) -> None:
+        # A tile is asked for to count its pixels and again to map them. Packed, it is tiny.
+        self._drawn: dict[Tile, bytes] = {}
+
+    def prepare(self, tiles: Sequence[Tile]) -> None:  # noqa: B027
+        """Fetch whatever `draw` will need for these tiles."""
+
+    @abstractmethod
+    def draw(self, tile: Tile) -> NDArray[np.bool_]:
+        """Whether the centre of each pixel of the tile is on this land."""
+
+    @abstractmethod
+    def holds(self, rows: NDArray[np.float64], cols: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Whether each position, in fractional pixels, is on this land."""
+
+    def covers(self, tile: Tile) -> NDArray[np.bool_]:
+        """What `draw` gives, remembered."""
+        if tile not in self._drawn:
+            self._drawn[tile] = zlib.compress(np.packbits(self.draw(tile)).data, 1)
+        bits = np.frombuffer(zlib.decompress(self._drawn[tile]), np.uint8)
+        return np.unpackbits(bits, count=tile.height * tile.width).view(bool).reshape(tile.shape)
+
+
+class PolygonLand(Land):
     """Finds polygons by their whole-number index labels. Of several, the smallest part wins."""
 
     def __init__(self, polygons: "GeoSeries", grid: Grid) -> None:
+        super().__init__()
         self.polygons = in_sight(polygons, grid)
         parts = self.polygons.explode(index_parts=False)
         # A long edge that is straight in one CRS is a curve in another.
@@ -65,17 +93,9 @@ class PolygonLand:
         order = np.argsort(-shapely.area(shapes), kind="stable")
         self._parts, self._labels = shapes[order], parts.index.to_numpy()[order]
         self._index = shapely.STRtree(self._parts)
-        # A tile is asked for to count its pixels and again to map them. Packed, it is tiny.
-        self._drawn: dict[Tile, bytes] = {}
 
-    def prepare(self, tiles: Sequence[Tile]) -> None:
-        pass
-
-    def covers(self, tile: Tile) -> NDArray[np.bool_]:
-        if tile not in self._drawn:
-            self._drawn[tile] = zlib.compress(np.packbits(self.at_centres(tile) != NONE).data, 1)
-        bits = np.frombuffer(zlib.decompress(self._drawn[tile]), np.uint8)
-        return np.unpackbits(bits, count=tile.height * tile.width).view(bool).reshape(tile.shape)
+    def draw(self, tile: Tile) -> NDArray[np.bool_]:
+        return self.at_centres(tile) != NONE
 
     def touch(self, tile: Tile) -> bool:
         box = shapely.box(tile.col, tile.row, tile.col + tile.width, tile.row + tile.height)
@@ -95,7 +115,6 @@ class PolygonLand:
         return rasterize(labelled, tile.shape, NONE, transform=corner, dtype="int32")
 
     def holds(self, rows: NDArray[np.float64], cols: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Whether any polygon holds each position, given in fractional pixels."""
         points = shapely.STRtree(shapely.points(cols, rows))
         inside = np.zeros(len(rows), bool)
         inside[points.query(self._parts, predicate="intersects")[1]] = True

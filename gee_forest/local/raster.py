@@ -55,11 +55,11 @@ class Raster:
         self.holds_counts = is_plain and set(self.dtypes) == {"uint16"}
         is_tagged = not is_plain or 0 in self._nodata or self.has_classes
         is_virtual = dataset.driver == "VRT"
-        self._filling = None if is_tagged else fills.Filling(self, is_virtual=is_virtual)
+        self.filling = None if is_tagged else fills.Filling(self, is_virtual=is_virtual)
 
     def untagged_fill(self) -> float | None:
         """For elevations, which have no jump to a round number unless it is filling."""
-        return self._filling.taken if self._filling else None
+        return self.filling.taken if self.filling else None
 
     @property
     def band_names(self) -> dict[int, str]:
@@ -144,8 +144,8 @@ class Raster:
                 values[:, self._dataset.read_masks(bands[0], window=window) == 0] = np.nan
         for alpha in self._alphas:
             values[:, ~(self.stored([alpha], tile)[0] > 0)] = np.nan
-        if self._filling and nodata is None and not is_flag:
-            self._filling.settle(values, tile)
+        if self.filling and nodata is None and not is_flag:
+            self.filling.settle(values, tile)
         tags = [np.nan if is_flag else self._nodata[band - 1] for band in bands]
         fills.blank_fills(values, tags, [nodata, *([] if is_flag else fills.USUAL_FILLS)])
         return values

@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +14,7 @@ from rasterio.features import sieve
 
 from gee_forest.cog import BLOCK, CLASS_TAG, TileWriter, cog_writer
 from gee_forest.errors import InputError
-from gee_forest.grid import Grid, Tile
+from gee_forest.grid import Grid
 from gee_forest.mapping.land import Land, covered, pixels_on
 from gee_forest.mapping.legend import PALETTE_SIZES, Legend
 from gee_forest.tiles import split
@@ -27,10 +27,9 @@ SCALE_ERROR = 0.002
 
 @dataclass
 class ClassWriter(TileWriter):
-    """Once the map is finished, it tells what the sieve changed and the pixels of each class."""
+    """Once the map is finished, it tells how many pixels the sieve changed."""
 
     changed: int = 0
-    counts: dict[str, int] = field(default_factory=dict)
 
 
 @contextmanager
@@ -53,7 +52,7 @@ def class_map_writer(
     of the `excluded` lands gets the legend's class for it.
     """
     least = _patch_pixels(min_area_ha or 0, grid)
-    (dtype, nodata), tiles = legend.storage, split(grid.whole, BLOCK)
+    dtype, nodata = legend.storage
     with cog_writer(
         path,
         grid,
@@ -72,8 +71,9 @@ def class_map_writer(
         if least > 1:
             write.changed = _sieve(write, grid, least, uncertainty)
         if excluded and legend.excluded is not None:
-            _stamp(write, tiles, excluded, legend.values[legend.excluded])
-        write.counts = _count(write, tiles, legend)
+            for tile in pixels_on(excluded, split(grid.whole, BLOCK)):
+                value, mapped = legend.values[legend.excluded], write.read(tile).astype(np.int32)
+                write(tile, np.where(covered(excluded, tile), value, mapped))
     legend.write_sidecar(path)
 
 
@@ -108,17 +108,3 @@ def _sieve(write: TileWriter, grid: Grid, least: int, uncertainty: TileWriter | 
                 bands[0, differs] = np.nan
                 uncertainty(tile, bands)
     return changed
-
-
-def _stamp(write: TileWriter, tiles: list[Tile], lands: Sequence[Land], value: int) -> None:
-    for tile in pixels_on(lands, tiles):
-        write(tile, np.where(covered(lands, tile), value, write.read(tile).astype(np.int32)))
-
-
-def _count(write: TileWriter, tiles: list[Tile], legend: Legend) -> dict[str, int]:
-    counts = dict.fromkeys(legend.values, 0)
-    for tile in tiles:
-        values = write.read(tile)
-        for label, value in legend.values.items():
-            counts[label] += int(np.count_nonzero(values == value))
-    return counts

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,32 +10,23 @@ from gee_forest.errors import InputError, listing
 from gee_forest.features.engine import Engine
 from gee_forest.features.expression import Expression
 from gee_forest.grid import Tile
+from gee_forest.local.polygons import Land
 from gee_forest.tiles import run_parallel
 
 
-class Land(Protocol):
-    def prepare(self, tiles: Sequence[Tile]) -> None:
-        """Fetch whatever `covers` will need for these tiles."""
-
-    def covers(self, tile: Tile) -> NDArray[np.bool_]:
-        """Whether the centre of each pixel of the tile is on this land."""
-
-    def holds(self, rows: NDArray[np.float64], cols: NDArray[np.float64]) -> NDArray[np.bool_]:
-        """Whether each position, in fractional pixels, is on this land."""
-
-
-class PixelLand:
+class PixelLand(Land):
     """The pixels at which `codes` is one of `values`. Without them, it must be a yes or no."""
 
     def __init__(
         self, codes: Expression, engine: Engine, values: Sequence[float] | None, *, remedy: str
     ) -> None:
+        super().__init__()
         self._codes, self._engine, self._values, self._remedy = [codes], engine, values, remedy
 
     def prepare(self, tiles: Sequence[Tile]) -> None:
         self._engine.prepare(self._codes, tiles)
 
-    def covers(self, tile: Tile) -> NDArray[np.bool_]:
+    def draw(self, tile: Tile) -> NDArray[np.bool_]:
         return self._selects(self._engine.read(self._codes, tile)[0])
 
     def holds(self, rows: NDArray[np.float64], cols: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -53,17 +43,18 @@ class PixelLand:
         return codes == 1
 
 
-class OtherLand:
+class OtherLand(Land):
     """Everywhere but `land`."""
 
     def __init__(self, land: Land) -> None:
+        super().__init__()
         self.land = land
 
     def prepare(self, tiles: Sequence[Tile]) -> None:
         self.land.prepare(tiles)
 
-    def covers(self, tile: Tile) -> NDArray[np.bool_]:
-        return ~self.land.covers(tile)
+    def draw(self, tile: Tile) -> NDArray[np.bool_]:
+        return ~self.land.draw(tile)
 
     def holds(self, rows: NDArray[np.float64], cols: NDArray[np.float64]) -> NDArray[np.bool_]:
         return ~self.land.holds(rows, cols)

@@ -37,7 +37,6 @@ class Coverage:
     wanted: int
     mapped: int
     outside: int | None = None  # Those with a value beyond the area of applicability, if known.
-    class_pixels: dict[str, int] | None = None
     sieved: int = 0  # Those whose class the minimum mapping unit changed.
 
 
@@ -115,7 +114,7 @@ def write_map(
             PixelSample(rows, cols, model.features, features).save(sample_path)
     coverage = Coverage(wanted, mapped, outside if model.bands else None)
     if isinstance(write, ClassWriter):
-        return replace(coverage, class_pixels=write.counts, sieved=write.changed)
+        return replace(coverage, sieved=write.changed)
     return coverage
 
 

@@ -21,6 +21,7 @@ from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.grid import Grid
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 from gee_forest.local.raster import Raster
 from gee_forest.mapping.export_files import as_rasters
 from gee_forest.mapping.extent import common_extent, crop_to, finest
@@ -98,7 +99,7 @@ def _predict_rasters(
             else:
                 require_same_units(name, values, model.training, UNITS_REMEDY)
 
-    stack = Stack(features, LocalEngine(grid, Path()))
+    stack = Stack(features, LocalEngine(grid, Files(Path())))
     finish = _class_style(model, style) if model.classes else None
     return write_map(model, stack, output, style=finish, command="predict", check=check)
 

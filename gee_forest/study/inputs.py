@@ -17,6 +17,7 @@ from gee_forest.features.feature import Feature
 from gee_forest.features.sources import Scenes
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 from gee_forest.local.polygons import PolygonLand
 from gee_forest.mapping.calibration_sample import calibration_pixels
 from gee_forest.mapping.land import Land
@@ -41,7 +42,8 @@ class Inputs:
         self.settings, self.folder, self.cache = settings, folder, cache
         # Tasks and what they made. Unlike the cache, this is worth keeping.
         self.exports = folder / "exports"
-        self.layout = Layout(settings, folder, lambda: self.plots)
+        self.files = Files(folder)
+        self.layout = Layout(settings, self.files, lambda: self.plots)
 
     @property
     def title(self) -> str:
@@ -101,14 +103,12 @@ class Inputs:
     @property
     def lands(self) -> list[Land]:
         """Plots beyond a [[polygons]] layer are unused, so the map ends there for any model."""
-        layers = [
-            self.local.files.land(one.path.as_posix(), one.layer) for one in self.settings.polygons
-        ]
+        layers = [self.local.land(one.path.as_posix(), one.layer) for one in self.settings.polygons]
         return [*self.region_lands, *self.mask_lands, *layers]
 
     @cached_property
     def local(self) -> LocalEngine:
-        return LocalEngine(self.grid, self.folder, self.layout.scenes_in, self.layout.rasters)
+        return LocalEngine(self.grid, self.files)
 
     @cached_property
     def connection(self) -> Connection:

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from functools import cache, cached_property
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -14,14 +13,14 @@ from gee_forest.errors import InputError
 from gee_forest.features.products import PRODUCTS
 from gee_forest.features.sensors import SENSORS
 from gee_forest.grid import WGS_84, Grid, unwrapped, utm_zone
-from gee_forest.local.files import scene_finder
+from gee_forest.local.files import Files
 from gee_forest.local.polygons import in_crs, in_sight
 from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.mapping import extent
-from gee_forest.plots.coordinates import parse_crs
 from gee_forest.plots.layers import read_polygons
 from gee_forest.plots.plots import Plots
+from gee_forest.plots.shapes import parse_crs
 from gee_forest.study.settings import Settings
 from gee_forest.study.settings.sources import ImagerySettings
 
@@ -30,25 +29,24 @@ TREE_SIZED_M = 4
 
 
 class Layout:
-    def __init__(self, settings: Settings, folder: Path, plots: Callable[[], Plots]) -> None:
-        self._settings, self._folder, self._plots = settings, folder, plots
-        self.scenes_in = scene_finder(folder)
+    def __init__(self, settings: Settings, files: Files, plots: Callable[[], Plots]) -> None:
+        self._settings, self._files, self._plots = settings, files, plots
         self._scene_grids = cache(self._find_scene_grids)
 
     @cached_property
-    def rasters(self) -> dict[Path, Raster]:
-        return {path: Raster(self._folder / path) for path in self._settings.raster_files}
+    def _rasters(self) -> list[Raster]:
+        return [self._files.raster(path) for path in dict.fromkeys(self._settings.raster_files)]
 
     @cached_property
     def region(self) -> GeoSeries | None:
         path, layer = self._settings.region.path, self._settings.region.layer
-        return read_polygons(self._folder / path, layer=layer) if path else None
+        return read_polygons(self._files.root / path, layer=layer) if path else None
 
     def scenes(self, imagery: ImagerySettings) -> list[Scene]:
         """The scenes on disk of an entry's period. Those on Earth Engine are not listed."""
         if not imagery.local_scenes:
             return []
-        found = self.scenes_in(imagery.local_scenes)
+        found = self._files.scenes_in(imagery.local_scenes)
         if within := [scene for scene in found if imagery.start <= scene.day <= imagery.end]:
             return within
         raise InputError(
@@ -75,9 +73,9 @@ class Layout:
             area = scenes if area is None else area.intersection(scenes)
             if not area.area:
                 raise InputError(f"No scene of the period in {imagery.folder} covers the region.")
-        if not self.rasters:
+        if not self._rasters:
             return area
-        common = extent.common_extent([*self.rasters.values()], near.crs, area)
+        common = extent.common_extent(self._rasters, near.crs, area)
         return near.from_crs(common, near.crs)
 
     @property
@@ -100,16 +98,16 @@ class Layout:
         entries = self._settings.rasters
         spectral = [one for one in entries if one.sensor or one.indices or one.tasseled_cap]
         grids = [self._scene_grids(imagery)[0] for imagery in self._local_imagery]
-        grids += [self.rasters[path].grid for one in spectral for path in one.path]
+        grids += [self._files.raster(path).grid for one in spectral for path in one.path]
         if grids or self._settings.imagery:
             return grids
-        paths = [path for one in entries for path in one.path] or self.rasters
-        return [self.rasters[path].grid for path in paths]
+        paths = [path for one in entries for path in one.path] or self._settings.raster_files
+        return [self._files.raster(path).grid for path in paths]
 
     @cached_property
     def _whereabouts(self) -> GeoSeries:
         """Something that says where on Earth the study is."""
-        grids = self._local_grids or [raster.grid for raster in self.rasters.values()]
+        grids = self._local_grids or [raster.grid for raster in self._rasters]
         if self.region is not None:
             # No one map projection shows a region of half the world.
             near = in_sight(self.region, extent.finest(grids)) if grids else self.region
@@ -135,20 +133,27 @@ class Layout:
         return extent.lattice(WGS_84, 1e-9, (lon, lat)).near(0)
 
     @cached_property
+    def joined(self) -> int:
+        """How many pixels across are joined into one of a plot's size; 1 if none are."""
+        wanted, plots = self._settings.grid, self._settings.plots
+        size_m = self._default_pixels.pixel_at(self._middle).pixel_size_m
+        if wanted.like or wanted.resolution or size_m >= TREE_SIZED_M:
+            return 1
+        # One such pixel shows a crown or a gap, and says little of the plot around it.
+        side_m = plots.side_m or math.sqrt(math.pi) * (plots.radius_m or 0)
+        return max(1, round(side_m / size_m))
+
+    @cached_property
     def _pixels(self) -> Grid:
         """The middle pixel of the grid: that of the finest imagery, as the user adjusts it."""
-        wanted, plots, default = self._settings.grid, self._settings.plots, self._default_pixels()
+        wanted, default = self._settings.grid, self._default_pixels.coarsened(self.joined)
         crs = parse_crs(wanted.crs) if wanted.crs else None
-        pixel = extent.adjusted(default, crs, wanted.resolution).pixel_at(self._middle)
-        if not (wanted.like or wanted.resolution) and pixel.pixel_size_m < TREE_SIZED_M:
-            # One such pixel shows a crown or a gap, and says little of the plot around it.
-            side_m = plots.side_m or math.sqrt(math.pi) * (plots.radius_m or 0)
-            pixel = default.coarsened(max(1, round(side_m / pixel.pixel_size_m)))
-        return pixel.pixel_at(self._middle).near(0)
+        return extent.adjusted(default, crs, wanted.resolution).pixel_at(self._middle).near(0)
 
+    @cached_property
     def _default_pixels(self) -> Grid:
         if like := self._settings.grid.like:
-            return Raster(self._folder / like).grid
+            return self._files.raster(like).grid
         sensors = [SENSORS[one.sensor] for one in self._settings.imagery if not one.folder]
         grids = self._local_grids + [self._in_utm(s.resolution_m, s.edge_m) for s in sensors]
         if not grids:

@@ -15,7 +15,6 @@ from gee_forest.local.fills import NO_OTHER_FILL
 from gee_forest.local.polygons import PolygonLand
 from gee_forest.mapping.land import Land, OtherLand, PixelLand
 from gee_forest.mapping.legend import Legend
-from gee_forest.plots.attributes import PolygonLayer
 from gee_forest.plots.cells import class_key
 from gee_forest.study.settings.region import Mask
 
@@ -50,7 +49,7 @@ def map_legend(inputs: Inputs, classes: Mapping[str, int]) -> Legend:
 
 
 def _polygons(mask: Mask, inputs: Inputs) -> Land:
-    layer = PolygonLayer(inputs.folder / mask.path, mask.layer)
+    layer = inputs.files.layer(mask.path, mask.layer)
     polygons = layer.polygons
     if mask.field and mask.values:
         labels = layer.table.text(mask.field)
@@ -74,7 +73,7 @@ def _pixels(mask: Mask, inputs: Inputs) -> Land:
         codes = _codes(mask, cover.classes) or cover.forest
         return PixelLand(cover.band, inputs.earth_engine, codes, remedy=remedy)
     path = mask.path.as_posix()
-    if (count := len(inputs.local.files.raster(path).band_names)) > 1:
+    if (count := len(inputs.files.raster(path).band_names)) > 1:
         raise InputError(f"The mask {mask.path.name} has {count} bands; it must have one.")
     classes = class_names(inputs.folder / path)
     if classes and not mask.values:

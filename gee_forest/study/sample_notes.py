@@ -22,7 +22,7 @@ LEVEL_SHARE, STEEP = 0.45, 0.1
 def source_notes(inputs: Inputs) -> list[str]:
     notes = _mask_notes(inputs) + _small_pixel_notes(inputs)
     if dem := inputs.settings.terrain and inputs.settings.terrain.dem_file:
-        notes += stair_notes(inputs.layout.rasters[dem])
+        notes += stair_notes(inputs.files.raster(dem))
     return notes
 
 
@@ -33,7 +33,7 @@ def _mask_notes(inputs: Inputs) -> list[str]:
         area = area.intersection(shapely.union_all(shapely.make_valid(in_crs(inputs.region, grid))))
     for mask in inputs.settings.region.masks:
         if mask.key == "mask" and not mask.is_layer and not mask.land_cover and area.area:
-            source = inputs.local.files.raster(mask.path.as_posix()).grid
+            source = inputs.files.raster(mask.path).grid
             moved = shapely.make_valid(
                 source.from_crs(area.simplify(abs(grid.transform.a)), grid.crs)
             )

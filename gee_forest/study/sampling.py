@@ -13,6 +13,7 @@ from geopandas import GeoSeries
 from gee_forest.errors import InputError
 from gee_forest.features.feature import Feature
 from gee_forest.features.neighbourhoods import FineWindow
+from gee_forest.features.sources import AssetBand, Composite, PolygonField
 from gee_forest.local.polygons import in_pixels
 from gee_forest.mapping.footprints import Footprints
 from gee_forest.mapping.land import on_all
@@ -101,21 +102,31 @@ def _place(inputs: Inputs, places: GeoSeries, sampled: Sampled) -> np.ndarray:
 def _sample_means(
     inputs: Inputs, sampled: Sampled, shapes: np.ndarray, members: np.ndarray, read: Callable
 ) -> None:
-    centres = shapely.point_on_surface(shapes[members])
-    for is_at_centre, under in ((False, shapes[members]), (True, centres)):
-        if features := [one for one in inputs.features if one.is_at_centre == is_at_centre]:
+    centres = shapely.point_on_surface(np.where(members, shapes, np.array(None)))
+    on_plot = [one for one in inputs.features if _is_read_on_plot(one, inputs)]
+    others = [one for one in inputs.features if not _is_read_on_plot(one, inputs)]
+    for is_at_centre, under in ((False, shapes[members]), (True, centres[members])):
+        if features := [one for one in others if one.is_at_centre == is_at_centre]:
             footprints = Footprints.of(under, inputs.grid)
             pixels = read(features, footprints)
             names = [one.name for one in features]
             sampled.values.loc[members, names] = _per_plot(features, footprints, pixels)
-    # A finer raster can be read on the plot itself, which may lie half a pixel off the centre.
-    on_plot = [
-        f for f in inputs.features if f.is_at_centre and isinstance(f.expression, FineWindow)
-    ]
-    if on_plot and (placed := members & shapely.is_geometry(shapes)).any():
-        cols, rows = shapely.get_coordinates(shapely.point_on_surface(shapes[placed])).T
-        found = inputs.local.windows_around([one.expression for one in on_plot], rows, cols)
-        sampled.values.loc[placed, [one.name for one in on_plot]] = found.T
+    if on_plot and (placed := shapely.is_geometry(centres)).any():
+        cols, rows = shapely.get_coordinates(centres).T
+
+        def sample(features: Sequence[Feature]) -> np.ndarray:
+            expressions = [one.expression for one in inputs.stack(features).features]
+            return inputs.local.sample_centred(expressions, rows, cols)
+
+        sampled.values.loc[placed, [one.name for one in on_plot]] = _checked(on_plot, sample).T
+
+
+def _is_read_on_plot(feature: Feature, inputs: Inputs) -> bool:
+    """A plot lies up to half a pixel off its pixel, which finer rasters can make up for."""
+    if inputs.layout.joined == 1:
+        return feature.is_at_centre and isinstance(feature.expression, FineWindow)
+    nodes = feature.expression.walk()
+    return not any(isinstance(node, AssetBand | Composite | PolygonField) for node in nodes)
 
 
 def _sample_pixels(
@@ -147,9 +158,14 @@ def _sample_pixels(
 def _read(
     inputs: Inputs, years_later: int, features: Sequence[Feature], footprints: Footprints
 ) -> np.ndarray:
+    rows, cols = footprints.rows, footprints.cols
+    return _checked(features, lambda some: inputs.stack(some, years_later).sample(rows, cols))
+
+
+def _checked(features: Sequence[Feature], sample: Callable[..., np.ndarray]) -> np.ndarray:
     used = dict.fromkeys(band for feature in features for band in feature.reflectances)
     bands = [band for band in used if not band.is_remote]
-    pixels = inputs.stack([*features, *bands], years_later).sample(footprints.rows, footprints.cols)
+    pixels = sample([*features, *bands])
     _require_reflectance(bands, pixels[len(features) :])
     for feature, values in zip(features, pixels, strict=False):
         _require_named_codes(feature, values)

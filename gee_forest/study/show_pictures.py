@@ -72,7 +72,7 @@ class Canvas:
     def composite(self, inputs: Inputs, bands: Sequence[Expression]) -> Picture:
         """Red, green and blue, or one band in grey."""
         grid = inputs.grid if max(inputs.grid.whole.shape) <= SIDE else self.grid
-        engine = LocalEngine(grid, inputs.folder, inputs.layout.scenes_in)
+        engine = LocalEngine(grid, inputs.files)
         own = np.empty((len(bands), *grid.whole.shape), np.float32)
         for tile in split(grid.whole, TILE):
             own[:, *tile.within(grid.whole)] = engine.read(bands, tile)

@@ -20,7 +20,7 @@ from gee_forest.features.terrain import Terrain
 from gee_forest.grid import METRES, map_unit_m
 from gee_forest.local.bands import band_features
 from gee_forest.local.fills import NO_OTHER_FILL
-from gee_forest.plots.attributes import PolygonLayer, holds_labels, read_categories
+from gee_forest.plots.attributes import holds_labels, read_categories
 from gee_forest.study.imagery import imagery_source, spectral_source
 from gee_forest.study.settings.sources import (
     AssetSettings,
@@ -74,7 +74,7 @@ def raster_bands(settings: RasterSettings, inputs: Inputs) -> list[Feature]:
 
 def _bands_of(path: Path, settings: RasterSettings, inputs: Inputs) -> list[Feature]:
     """A class map of ours is a factor with its own labels, unless the study gives others."""
-    raster = inputs.layout.rasters[path]
+    raster = inputs.files.raster(path)
     named = class_names(raster.path) if len(raster.band_names) == 1 else {}
     if named and settings.resampling in ("bilinear", "average"):
         raise InputError(
@@ -133,7 +133,7 @@ def _asset(settings: AssetSettings, inputs: Inputs) -> Source:
 
 
 def _polygons(settings: PolygonSettings, inputs: Inputs) -> Source:
-    table = PolygonLayer(inputs.folder / settings.path, settings.layer).table
+    table = inputs.files.layer(settings.path, settings.layer).table
     factors, features = [table.find(name) for name in settings.categories], []
     for field in dict.fromkeys([*map(table.find, settings.fields), *factors]):
         labels, codes = None, None
@@ -149,7 +149,7 @@ def dem_band(settings: TerrainSettings, inputs: Inputs) -> Feature | None:
     """The elevation model's band, if it is a file."""
     if not (path := settings.dem_file):
         return None
-    dem = inputs.layout.rasters[path]
+    dem = inputs.files.raster(path)
     fill = dem.untagged_fill()
     band, *others = band_features(dem, path.as_posix(), nodata=fill, resampling="smooth")
     if others:
@@ -158,7 +158,7 @@ def dem_band(settings: TerrainSettings, inputs: Inputs) -> Feature | None:
 
 
 def _dem_unit_m(settings: TerrainSettings, inputs: Inputs) -> float:
-    dem = inputs.layout.rasters[settings.dem]
+    dem = inputs.files.raster(settings.dem)
     if settings.unit:
         return METRES[settings.unit]
     if not dem.height_unit_m and map_unit_m(dem.grid.crs) != 1:

@@ -12,7 +12,6 @@ from gee_forest.errors import InputError
 from gee_forest.features.calibration import moved
 from gee_forest.features.sources import Folder
 from gee_forest.files import files_below, fingerprint
-from gee_forest.local.raster import Raster
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.study.hashes import Hasher
 from gee_forest.study.imagery import scenes_of
@@ -51,12 +50,12 @@ def input_hashes(inputs: Inputs, hashes: Hasher) -> dict[str, str]:
     for path in estimate_files(settings):
         found[FOR_ESTIMATES + path.as_posix()] = digest(hashes, [inputs.folder / path])
     for path in filter(None, rasters):
-        raster = Raster(inputs.folder / path)
+        raster = inputs.files.raster(path)
         found[path.as_posix()] = digest(hashes, raster.files, raster.tags)
     shifts = _sampled_shifts(inputs)
     for imagery in settings.imagery:
         if folder := imagery.local_scenes:
-            for scene in inputs.layout.scenes_in(folder):
+            for scene in inputs.files.scenes_in(folder):
                 if _holds(imagery, shifts, scene):
                     found[scene_name(folder, scene)] = scene_digest(hashes, scene)
                 elif _holds(imagery, [map_shift(settings)], scene):

@@ -48,7 +48,7 @@ def window_features(of: Feature, settings: WindowSettings, inputs: Inputs) -> li
 def _finer_cell_m(of: Feature, inputs: Inputs) -> float | None:
     """The cell size of the feature's rasters, if they share a grid that is finer than the map's."""
     leaves = [node for node in of.expression.walk() if not isinstance(node, Constant | Operation)]
-    sources = [inputs.local.files.aligned(n) for n in leaves if isinstance(n, RasterBand)]
+    sources = [inputs.local.aligned(n) for n in leaves if isinstance(n, RasterBand)]
     if len(sources) < len(leaves) or len({one.raster.grid for one in sources}) > 1:
         return None
     return inputs.grid.pixel_size_m / sources[0].fineness if sources[0].fineness >= FINER else None

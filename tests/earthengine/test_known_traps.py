@@ -17,6 +17,7 @@ from gee_forest.features.sensors import SENSORS
 from gee_forest.features.sources import Composite, Folder
 from gee_forest.grid import Grid
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 from tests.earthengine import truth
 from tests.earthengine.truth import NORTH, WEST, bands_of, grid_of
 from tests.local.scenes.products import image, product_xml
@@ -62,7 +63,7 @@ def test_the_offset_of_a_scene_on_disk_goes_by_its_baseline(tmp_path, baseline, 
     rule = sensor.cloud_mask("none")
     scenes = sensor.scenes(day, day, rule, Folder("scene", "sentinel-2"))
     red = Composite(scenes, "median", sensor.clear_value("B4", rule))
-    assert_allclose(LocalEngine(grid, tmp_path).read([red], grid.whole), 0.15, rtol=1e-6)
+    assert_allclose(LocalEngine(grid, Files(tmp_path)).read([red], grid.whole), 0.15, rtol=1e-6)
 
 
 def test_the_harmonised_collection_is_not_shifted_again(earth_engine, evaluate):

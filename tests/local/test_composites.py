@@ -17,6 +17,7 @@ from gee_forest.grid import Tile
 from gee_forest.local import composites
 from gee_forest.local.arithmetic import OPERATIONS, Program, evaluate
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 from tests.makers import NORTH, WEST, feature_images, inputs_of, make_grid, write_raster
 
 
@@ -76,7 +77,7 @@ def test_an_overpass_counts_once_where_its_tiles_overlap(
     write("T50RPQ_20220601", 1, [1200, 1000, 500, 1000, 1000], [4, 4, 9, 4, 4])
     write("20220606", 0, [3000] * 6, [4] * 6)
     folder = Folder(".", "sentinel-2", 0.0001, 0)
-    engine = LocalEngine(make_grid((2, 6)), tmp_path)
+    engine = LocalEngine(make_grid((2, 6)), Files(tmp_path))
 
     def composite(reducer, scale=0.0001, end="2022-06-06"):
         clear = apply("mask", SceneBand("B8") * scale, apply("equal", SceneBand("SCL"), 4))
@@ -143,7 +144,7 @@ def test_bilinear_equals_gdal_and_smoothing_keeps_each_cell_s_mean(tmp_path, fac
     values = np.random.default_rng(0).normal(size=(12, 12))
     band = RasterBand(write_raster(tmp_path / "a.tif", values, coarse).name, 1)
     cells = Cells(factor, 10, WEST + 600, NORTH + 60)
-    bilinear, smooth = LocalEngine(fine, tmp_path).read(
+    bilinear, smooth = LocalEngine(fine, Files(tmp_path)).read(
         [cells.bilinear(band), cells.smooth(band)], fine.whole
     )
     expected = np.empty(bilinear.shape)

@@ -10,6 +10,7 @@ from gee_forest.features.sources import RasterBand
 from gee_forest.grid import Tile
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 from gee_forest.local.raster import Raster
 from tests.makers import NORTH, UTM, WEST, centres, make_grid, write_raster
 
@@ -20,7 +21,7 @@ def read(path, grid=None, **options):
     raster = Raster(path)
     grid = grid or raster.grid
     expressions = [band.expression for band in band_features(raster, path.name, **options)]
-    return LocalEngine(grid, path.parent).read(expressions, grid.whole)
+    return LocalEngine(grid, Files(path.parent)).read(expressions, grid.whole)
 
 
 def grid_around(crs, size, side):
@@ -45,7 +46,7 @@ def mixed(tmp_path_factory):
         values[values > 2] = np.nan
         write_raster(folder / f"{number}.tif", values, grid)
         expressions.append(RasterBand(f"{number}.tif", 1, resampling))
-    engine = LocalEngine(GRID, folder)
+    engine = LocalEngine(GRID, Files(folder))
     expressions.append(expressions[0] / expressions[2])
     return engine, expressions, engine.read(expressions, GRID.whole)
 

@@ -122,10 +122,10 @@ def test_excluded_land_and_gaps_are_not_sieved(tmp_path, name, value):
     with cog_writer(tmp_path / "u.tif", grid, bands={"probability": None}, **ABOUT) as sure:
         sure(grid.whole, np.ones((1, 20, 20), "float32"))
         keys = {"min_area_ha": 0.05, "excluded": [land], "uncertainty": sure}
-        writer = write(tmp_path / "map.tif", values, legend, **keys)
+        write(tmp_path / "map.tif", values, legend, **keys)
     assert read_raster(tmp_path / "map.tif")[[0, 5, 9], [0, 5, 9]].tolist() == [value, 0, 255]
     assert np.argwhere(np.isnan(read_raster(tmp_path / "u.tif"))).tolist() == [[5, 5]]
-    assert (writer.counts["open"], writer.counts[name.lower()]) == (398, 1)
+    assert [(read_raster(tmp_path / "map.tif") == one).sum() for one in (0, value)] == [398, 1]
 
 
 @pytest.mark.parametrize("west", [170_000, 500_000])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from scipy.ndimage import distance_transform_edt
 from sklearn.decomposition import PCA
 
 import gee_forest as gf
@@ -81,6 +82,42 @@ def test_a_plot_s_window_lies_on_the_plot_and_is_in_metres_in_a_crs_in_feet(smal
     cells = heights[rows[:, None] + disc[:, 0], cols[:, None] + disc[:, 1]]
     np.testing.assert_allclose(small.samples().chm_mean_plot, cells.mean(axis=1), rtol=1e-6)
     assert Raster(small.results / "map.tif").grid.transform.a == 60
+
+
+def test_joined_pixels_are_read_on_the_plot_itself(small):
+    heights = np.random.default_rng(1).uniform(0, 30, (300, 300)).astype("float32")
+    write_raster(small.folder / "chm.tif", heights, fine := make_grid((300, 300), 1))
+    write_raster(small.folder / "dem.tif", np.float32(np.indices((300, 300))[1] ** 2 / 200), fine)
+    rows, cols = np.random.default_rng(2).integers(30, 270, (2, 40))
+    rows[0], cols[0] = 110, 50  # The centre of a pixel of the map.
+    small.plots["x"], small.plots["y"] = fine.to_world(rows, cols)
+    more = '[[rasters]]\npath = "chm.tif"\n[terrain]\ndem = "dem.tif"\nfeatures = "slope"\n'
+    gf.Study.load(small.write(plots=PLOTS + "side_m = 20", sources=more)).map()
+    samples = small.samples()
+    means = [
+        heights[r - 10 : r + 10, c - 10 : c + 10].mean() for r, c in zip(rows, cols, strict=True)
+    ]
+    np.testing.assert_allclose(samples.chm, means, rtol=1e-5)
+    np.testing.assert_allclose(samples.slope, np.degrees(np.arctan((cols - 0.5) / 100)), atol=0.02)
+    predicted = gf.load_model(small.results / "model.gfm").predict(samples[:1])
+    assert read_raster(small.results / "map.tif")[5, 2] == pytest.approx(predicted[0], rel=1e-5)
+
+
+@pytest.mark.parametrize("rim", [np.s_[:, :1], np.s_[20:40, 50:], np.s_[20:30, 20:30]])
+def test_zeros_below_a_cliff_are_refused_in_an_elevation_model_but_a_shore_is_not(tmp_path, rim):
+    is_land = np.ones((60, 60), bool)
+    is_land[rim] = False
+    hills = np.float32(50 + 5 * np.add.outer(np.arange(60), np.arange(60)))
+
+    def slope(heights, **tags):
+        write_raster(tmp_path / "dem.tif", np.float32(heights * is_land), **tags)
+        return feature_images(inputs_of(tmp_path, '[terrain]\ndem = "dem.tif"'))["slope"]
+
+    with pytest.raises(gf.InputError, match="give it the nodata value 0"):
+        slope(hills)
+    np.testing.assert_allclose(slope(hills, nodata=0), np.where(is_land, 35.26, np.nan), atol=0.02)
+    assert np.isfinite(slope(hills, nodata=-9999)).all()
+    assert np.isfinite(slope(40 * distance_transform_edt(is_land))).all()
 
 
 def test_the_map_ends_with_a_polygon_layer_even_if_the_model_drops_it(small):

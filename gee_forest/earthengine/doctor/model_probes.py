@@ -22,6 +22,7 @@ from gee_forest.frozen.neighbours import Neighbours
 from gee_forest.frozen.spline import Spline
 from gee_forest.frozen.trees import LEAF, Trees
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 
 THRESHOLD = float(np.float32(0.1))
 # From one float32 to the next, at the threshold.
@@ -69,7 +70,7 @@ def _trees(nodes: Sequence[tuple[int, float]]) -> Trees:
 def _require_as_frozen(
     service: Service, forms: Mapping[str, Form], features: Sequence[Expression]
 ) -> None:
-    stack = LocalEngine(GRID, Path()).read(features, GRID.whole).reshape(len(features), -1)
+    stack = LocalEngine(GRID, Files(Path())).read(features, GRID.whole).reshape(len(features), -1)
     for name, form in forms.items():
         classes = {f"class {n}": n for n in range(1, form.outputs)}
         model = FrozenModel(form, ("first", "second"), classes=classes)

@@ -12,6 +12,7 @@ from gee_forest.features.expression import Expression, apply
 from gee_forest.features.sources import Position
 from gee_forest.grid import Grid
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 
 # Land in Fujian, 100 km from its zone's central meridian.
 PIXEL_M, WEST, NORTH = 10, 600_900, 2_999_100
@@ -34,6 +35,6 @@ HOLED = apply("mask", GREY, remainder(COL * 3 + ROW * 7 + 1, 23))
 def require_as_local(service: Service, named: Mapping[str, Expression], rtol: float = 1e-6) -> None:
     expressions = list(named.values())
     found = service.download(expressions, GRID.whole)
-    expected = LocalEngine(GRID, Path()).read(expressions, GRID.whole)
+    expected = LocalEngine(GRID, Files(Path())).read(expressions, GRID.whole)
     for name, theirs, ours in zip(named, found, expected, strict=True):
         require_close(name, theirs, ours, rtol)

@@ -14,6 +14,7 @@ from gee_forest.files import together, unchanged
 from gee_forest.frozen.model import load_model
 from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 from gee_forest.local.raster import Raster
 from gee_forest.mapping.export_files import download_all
 from gee_forest.mapping.maps import TILE_SIZE, land_pixels, write_map
@@ -56,9 +57,10 @@ def collect(inputs: Inputs, task: Task, *, anew: bool = False) -> Path | None:
 
 
 def _has_map(manifest: Manifest, folder: Path) -> bool:
-    """A kill may have come between its files."""
-    names = [MAP, UNCERTAINTY] if len(manifest.bands) > 1 else [MAP]
-    return all((folder / name).exists() for name in names)
+    """A kill may have come between its files, and a piece may have been replaced by hand."""
+    maps = [folder / name for name in (MAP, UNCERTAINTY)[: len(manifest.bands)]]
+    latest = max((folder / name).stat().st_mtime_ns for name in manifest.files)
+    return all(path.exists() and path.stat().st_mtime_ns >= latest for path in maps)
 
 
 def _is_part_of(task: Task, file: str) -> bool:
@@ -111,7 +113,8 @@ def _write_map(inputs: Inputs, manifest: Manifest, folder: Path) -> None:
     model, files = load_model(folder / MODEL), [folder / name for name in manifest.files]
     with together(folder / MAP) as made, unchanged(files), tempfile.TemporaryDirectory() as scratch:
         path = write_mosaic(manifest.name, files, manifest, Path(scratch))
-        layers = Stack(band_features(Raster(path), str(path)), LocalEngine(inputs.grid, Path()))
+        engine = LocalEngine(inputs.grid, Files(Path()))
+        layers = Stack(band_features(Raster(path), str(path)), engine)
         write_map(
             model,
             layers,

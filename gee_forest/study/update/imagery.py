@@ -95,5 +95,5 @@ class PeriodImagery:
         inputs = self.saved.inputs
         for imagery in inputs.settings.imagery:
             if imagery.folder and (season := scenes_of(imagery)) in self.saved.seasons:
-                scenes = inputs.local.files.scenes(self.period.scenes(season), inputs.grid.whole)
+                scenes = inputs.local.scenes.touching(self.period.scenes(season), inputs.grid.whole)
                 yield imagery, scenes

@@ -11,10 +11,11 @@ from gee_forest import __version__
 from gee_forest.errors import InputError, listing
 from gee_forest.features.expression import walk
 from gee_forest.features.feature import Feature
-from gee_forest.features.sources import Composite, Folder, Scenes
+from gee_forest.features.sources import Composite, Scenes
 from gee_forest.files import fingerprint
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.local.engine import LocalEngine
+from gee_forest.local.files import Files
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.mapping.stack import Stack
 from gee_forest.study.imagery import count_name, scenes_of
@@ -72,12 +73,11 @@ class SavedModel:
     def own_stack(self) -> Stack:
         """The features of the model's own period, without the local scenes that came later."""
         inputs, then = copy(self.inputs), self.results.about["inputs"]
-
-        def at_fit(folder: Folder) -> list[Scene]:
-            found = inputs.layout.scenes_in(folder)
-            return [one for one in found if scene_name(folder, one) in then]
-
-        inputs.local = LocalEngine(inputs.grid, inputs.folder, at_fit)
+        at_fit = {
+            folder: [one for one in found if scene_name(folder, one) in then]
+            for folder, found in inputs.files.listed.items()
+        }
+        inputs.local = LocalEngine(inputs.grid, Files(inputs.folder, at_fit))
         return inputs.stack(self.features)
 
     def periods(self, today: date) -> list[Period]:
@@ -158,7 +158,7 @@ def _changed_fixed_scenes(
     for imagery in inputs.settings.imagery:
         if imagery.local_scenes and not imagery.is_season:
             scenes = scenes_of(imagery)
-            found = inputs.local.files.scenes(scenes, inputs.grid.whole)
+            found = inputs.local.scenes.touching(scenes, inputs.grid.whole)
             names = [scene_name(imagery.local_scenes, one) for one in found]
             count = sampled["scenes"].get(count_name(imagery, scenes), len(names))
             if count != len(names) or any(now[name] != then.get(name) for name in names):
@@ -175,7 +175,7 @@ class _LayoutAtFit(Layout):
     """A late scene of the model's own period must not move the grid or add a band."""
 
     def __init__(self, inputs: Inputs, fitted_on: Collection[str]) -> None:
-        super().__init__(inputs.settings, inputs.folder, lambda: inputs.plots)
+        super().__init__(inputs.settings, inputs.files, lambda: inputs.plots)
         self._fitted_on = fitted_on
 
     def scenes(self, imagery: ImagerySettings) -> list[Scene]:
