@@ -10,39 +10,28 @@ import gee_forest as gf
 
 
 def chm(
+    context: typer.Context,
     inputs: Annotated[
         list[Path], Argument(help="LAS or LAZ files, folders of them, or one surface model.")
     ],
     output: Annotated[Path, Option("--output", "-o", help="The .tif of canopy height.")],
     terrain: Annotated[Path | None, Option(help="The terrain under a surface model.")] = None,
-    resolution: Annotated[
-        float | None, Option(help="Pixel size in metres; by default 1, or the surface model's.")
+    resolution_m: Annotated[
+        float | None, Option("--resolution", help="In m; by default 1, or the surface model's.")
     ] = None,
-    max_height: Annotated[float, Option(help="Cells over this many metres are repaired.")] = 50,
-    max_gap: Annotated[float, Option(help="The widest gap in the ground to span, in m.")] = 40,
+    max_height_m: Annotated[float, Option("--max-height", help="Repair higher cells; in m.")] = 50,
+    max_gap_m: Annotated[float, Option("--max-gap", help="The widest ground gap, in m.")] = 40,
     crs: Annotated[str | None, Option(help="The CRS of clouds that state none.")] = None,
     z_unit: Annotated[str | None, Option(help="The unit of heights: m, ft or us-ft.")] = None,
     refilter: Annotated[bool, Option("--refilter", help="Ignore the ground class.")] = False,
-    offset: Annotated[
+    offset_m: Annotated[
         tuple[float, float, float] | None,
-        Option(metavar="EAST NORTH UP", help="The surface's known offset from the terrain, in m."),
+        Option("--offset", metavar="EAST NORTH UP", help="The surface's, from the terrain, in m."),
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the outputs.")] = False,
 ) -> None:
     """Make canopy height from lidar, or from surface and terrain models."""
-    result = gf.chm(
-        inputs,
-        output,
-        terrain=terrain,
-        resolution_m=resolution,
-        max_height_m=max_height,
-        max_gap_m=max_gap,
-        crs=crs,
-        z_unit=z_unit,
-        refilter=refilter,
-        offset_m=offset,
-        overwrite=overwrite,
-    )
+    result = gf.chm(**context.params)
     counts, moved = result.counts, result.offset
     if counts["points"]:
         typer.echo(
@@ -57,6 +46,6 @@ def chm(
         )
     typer.echo(
         f"{counts['cells']:,} cells have a height. Repaired: {counts['negative']:,} under 0 m, "
-        f"{counts['too_tall']:,} over {max_height:g} m, {counts['filled']:,} empty."
+        f"{counts['too_tall']:,} over {max_height_m:g} m, {counts['filled']:,} empty."
     )
     typer.echo(f"Wrote {', '.join(map(str, result.files.values()))}.")

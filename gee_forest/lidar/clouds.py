@@ -19,6 +19,7 @@ from gee_forest.errors import InputError, listing
 from gee_forest.grid import height_unit_m, map_unit_m, transformer, utm_zone
 from gee_forest.lidar.repair import warn_of_guessed_feet
 from gee_forest.local.raster import damaged
+from gee_forest.plots.shapes import parse_crs
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ class Cloud:
 
 def open_clouds(paths: list[Path], crs: str | None, unit_m: float | None) -> list[Cloud]:
     """The files that have points. `crs` serves those without one; `unit_m` overrules them all."""
-    given = _parsed(crs) if crs else None
+    given = parse_crs(crs) if crs else None
     opened = {path: _cloud(path, given, unit_m) for path in paths}
     clouds = [cloud for cloud in opened.values() if cloud]
     empty = [path.name for path, cloud in opened.items() if not cloud]
@@ -147,13 +148,6 @@ def _keyed_height_unit_m(keys: dict[int, int]) -> float | None:
 def _epsg_unit_m(code: int | None) -> float | None:
     units = get_units_map("EPSG", "linear").values() if code else []
     return next((unit.conv_factor for unit in units if unit.code == str(code)), None)
-
-
-def _parsed(crs: str) -> CRS:
-    try:
-        return CRS(crs)
-    except CRSError as error:
-        raise InputError(f"'{crs}' is not a known CRS. Write it like EPSG:32650.") from error
 
 
 @contextmanager

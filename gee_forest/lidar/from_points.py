@@ -15,7 +15,8 @@ from gee_forest.errors import InputError, listing
 from gee_forest.grid import Grid, Tile, map_unit_m
 from gee_forest.lidar.clouds import Cloud, common_crs
 from gee_forest.lidar.ground import CELL_MM, find_ground, on_one_surface
-from gee_forest.lidar.heights import classed_ground, clean_points, square_layers
+from gee_forest.lidar.heights import classed_ground, square_layers
+from gee_forest.lidar.noise import clean_points
 from gee_forest.lidar.outputs import CanopyHeight, Part, write_layers
 from gee_forest.lidar.repair import WORRYING_SHARE
 from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Square, Squares
@@ -61,22 +62,14 @@ def from_points(
     size = math.ceil(max(SIDE_MM, 2 * margin) / pixel)
     # Beside the output, as the system's temporary folder is often small or held in memory.
     with tempfile.TemporaryDirectory(dir=files["chm"].parent) as folder:
-        squares, filtered = (Squares(Path(folder, name), size * pixel, margin) for name in "ab")
+        squares = Squares(Path(folder, "points"), size * pixel, margin)
         survey = _sort(clouds, crs, squares, pixel, refilter)
         extent = _extent(survey, clouds, size)
-        _filter_ground(survey, clouds, squares, filtered)
+        filtered = _filter_ground(survey, clouds, squares) if survey.unclassified else None
 
         def work(job: tuple[Square, Tile, Tile]) -> Part:
             square, whole, part = job
-            layers, counts = square_layers(
-                squares,
-                filtered,
-                square,
-                pixel=pixel,
-                gap=gap,
-                limit_m=max_height_m,
-                is_filtered=bool(survey.unclassified),
-            )
+            layers, counts = square_layers(squares, filtered, square, pixel, gap, max_height_m)
             place = Tile(part.row - extent.row, part.col - extent.col, *part.shape)
             return place, {name: one[part.within(whole)] for name, one in layers.items()}, counts
 
@@ -93,7 +86,7 @@ def from_points(
     counts["points"] = sum(cloud.count for cloud in clouds)
     counts["excluded"] = counts["points"] - survey.kept
     _warn_of_sparse_points(counts, max_gap_m)
-    if survey.unclassified:
+    if filtered:
         _warn_of_hidden_ground(counts, resolution_m)
     return CanopyHeight(files, grid, counts)
 
@@ -135,12 +128,8 @@ def _extent(survey: Survey, clouds: list[Cloud], size: int) -> Tile:
     return extent
 
 
-def _filter_ground(
-    survey: Survey, clouds: list[Cloud], squares: Squares, filtered: Squares
-) -> None:
+def _filter_ground(survey: Survey, clouds: list[Cloud], squares: Squares) -> Squares:
     """Each point is judged once, in its own square, so that neighbours agree on the ground."""
-    if not survey.unclassified:
-        return
     names = listing(clouds[number].path.name for number in survey.unclassified)
     logger.warning("The ground in %s is found by cloth simulation. Check the terrain.", names)
 
@@ -158,9 +147,11 @@ def _filter_ground(
         ground[:, :UP] += squares.origin(square)
         return ground
 
+    filtered = Squares(squares.folder.with_name("ground"), squares.side, squares.margin)
     jobs = sorted(set().union(*survey.unclassified.values()))
     for ground in run_parallel(work, jobs, "Finding the ground"):
         filtered.add(ground)
+    return filtered
 
 
 def _warn_of_sparse_points(counts: Counter[str], max_gap_m: float) -> None:

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from gee_forest.frozen.compiling import kernel
 from gee_forest.lidar.ground import NEIGHBOURS, on_one_surface
-from gee_forest.lidar.noise import is_noise, isolated_voxels
+from gee_forest.lidar.noise import clean_points
 from gee_forest.lidar.repair import FAR_BELOW_M, fill_pinholes, repair
 from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Points, Square, Squares
 from gee_forest.lidar.tin import Tin, lowest_points
@@ -23,33 +23,15 @@ DOUBT_MM = 25 * MM
 PLENTY_MM = 6 * MM
 
 
-def clean_points(squares: Squares, square: Square, dropped: list[Points]) -> Iterator[Points]:
-    """A square's points without the isolated ones, which join `dropped`."""
-    isolated = isolated_voxels(squares.read(square))
-    for points in squares.read(square):
-        if len(isolated):
-            noise = is_noise(points, isolated)
-            dropped.append(points[noise])
-            points = points.compress(~noise, axis=0)
-        yield points
-
-
 def classed_ground(squares: Squares, square: Square) -> Iterator[Points]:
     return (points[points[:, LABEL] == GROUND] for points in squares.read(square))
 
 
 def square_layers(
-    squares: Squares,
-    filtered: Squares,
-    square: Square,
-    *,
-    pixel: int,
-    gap: int,
-    limit_m: float,
-    is_filtered: bool,
+    squares: Squares, filtered: Squares | None, square: Square, pixel: int, gap: int, limit_m: float
 ) -> tuple[dict[str, NDArray[np.float32]], Counter[str]]:
-    """The layers in metres. `filtered` holds the ground that the filter found."""
-    ground = chain(classed_ground(squares, square), filtered.read(square))
+    """The layers in metres. `filtered` holds the ground that the filter found, if it ran."""
+    ground = chain(classed_ground(squares, square), filtered.read(square) if filtered else ())
     lowest = lowest_points(ground, squares.span, FINE_MM)
     tin = Tin(lowest, gap)
     terrain = tin.raster(np.zeros(2), FINE_MM, squares.span // FINE_MM)
@@ -70,7 +52,7 @@ def square_layers(
     above = noise[:, UP] - terrain[noise[:, SOUTH] // FINE_MM, noise[:, EAST] // FINE_MM]
     sunken = noise[above < FAR_BELOW_M * MM]
     counts["sunken"] = int(squares.inside(square, sunken).sum())
-    if is_filtered and len(hidden := _hidden_ground(sunken, lowest)):
+    if filtered and len(hidden := _hidden_ground(sunken, lowest)):
         is_doubtful = _near(hidden, corner, pixel, size) & np.isfinite(dtm)
         chm[is_doubtful] = dtm[is_doubtful] = np.nan
         counts["doubtful"] = int(is_doubtful.sum())

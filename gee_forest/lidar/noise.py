@@ -1,13 +1,13 @@
 """Isolated returns from birds, haze and stray reflections."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gee_forest.frozen.compiling import kernel
-from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Points
+from gee_forest.lidar.squares import EAST, GROUND, LABEL, MM, SOUTH, UP, Points, Square, Squares
 
 VOXEL_MM = 5 * MM
 # A voxel is isolated if it and the 26 around it hold no more points than this.
@@ -16,7 +16,19 @@ FEW = 5
 ROW = 1024
 
 
-def isolated_voxels(pieces: Iterable[Points]) -> NDArray[np.int64]:
+def clean_points(squares: Squares, square: Square, dropped: list[Points]) -> Iterator[Points]:
+    """A square's points without the isolated ones, which join `dropped`."""
+    isolated = _isolated_voxels(squares.read(square))
+    for points in squares.read(square):
+        if len(isolated):
+            # Ground is exempt: under a tall, closed canopy its few returns are isolated too.
+            noise = np.isin(_voxels(points), isolated) & (points[:, LABEL] != GROUND)
+            dropped.append(points[noise])
+            points = points.compress(~noise, axis=0)
+        yield points
+
+
+def _isolated_voxels(pieces: Iterable[Points]) -> NDArray[np.int64]:
     """The sorted numbers of the voxels that hold only noise."""
     tallies = [np.unique(_voxels(points), return_counts=True) for points in pieces]
     voxels, places = np.unique(np.concatenate([found for found, _ in tallies]), return_inverse=True)
@@ -28,11 +40,6 @@ def isolated_voxels(pieces: Iterable[Points]) -> NDArray[np.int64]:
         nearest = np.searchsorted(voxels, wanted).clip(max=len(voxels) - 1)
         around += np.where(voxels[nearest] == wanted, counts[nearest], 0)
     return suspects[around <= FEW]
-
-
-def is_noise(points: Points, isolated: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Ground is exempt: under a tall, closed canopy its few returns are isolated too."""
-    return np.isin(_voxels(points), isolated) & (points[:, LABEL] != GROUND)
 
 
 @kernel

@@ -46,11 +46,11 @@ def missing_labels(labels: Collection[str], keep: Collection[str]) -> list[str]:
 
 
 def read_ids(table: Table, name: str) -> pd.Series:
-    ids = table.texts(name)
+    ids = table.text(name)
     if rounded := _ROUNDED_ID.search("\n".join(["", *ids.tolist(), ""])):
         problem = "is an id that a spreadsheet has rounded. Export the column again, as text."
         table.refuse(name, ids == rounded[1], problem)
-    return pd.Series(ids, name=table.find(name), dtype=str)
+    return ids
 
 
 def require_apart(table: Table, labels: pd.Series, key: Callable[[str], str], what: str) -> None:

@@ -38,11 +38,6 @@ def is_lon_lat(x: str, y: str) -> bool:
     return _is_named(x, USUAL_NAMES["lon"][0]) and _is_named(y, USUAL_NAMES["lat"][0])
 
 
-def usual_pair(table: Table, x_role: str, y_role: str) -> tuple[str, str] | None:
-    x, y = usual_column(table, x_role), usual_column(table, y_role)
-    return (x, y) if x and y else None
-
-
 def select_predictors(table: Table, entries: Sequence[str], taken: Collection[str]) -> list[str]:
     """The columns that names and patterns stand for. Patterns pass over the `taken` ones."""
     free = [name for name in table.columns if name not in taken]

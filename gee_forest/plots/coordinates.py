@@ -11,15 +11,9 @@ import shapely
 from numpy.typing import NDArray
 
 from gee_forest.errors import InputError, listing
-from gee_forest.plots.columns import is_lon_lat, usual_pair
+from gee_forest.plots.columns import is_lon_lat, usual_column
 from gee_forest.plots.numbers import parse_numbers
-from gee_forest.plots.shapes import (
-    beyond_degrees,
-    crs_name,
-    is_on_earth,
-    require_possible,
-    valid_polygons,
-)
+from gee_forest.plots.shapes import beyond_degrees, crs_name, require_possible, valid_polygons
 from gee_forest.plots.table import Table
 
 if TYPE_CHECKING:
@@ -37,20 +31,6 @@ _ANGLE = re.compile(
 FAR_FROM_ORIGIN = 100_000
 
 
-def parse_crs(crs: str | int) -> CRS:
-    from pyproj import CRS
-    from pyproj.exceptions import CRSError
-
-    advice = 'Give a code such as "EPSG:32650", or "EPSG:4326" for longitude and latitude.'
-    try:
-        parsed = CRS.from_user_input(crs)
-    except CRSError as error:
-        raise InputError(f"crs = {crs!r} is not a known CRS. {advice}") from error
-    if not is_on_earth(parsed):
-        raise InputError(f"crs = {crs!r} gives no position on a map. {advice}")
-    return parsed
-
-
 def coordinate_columns(
     table: Table, x: str | None = None, y: str | None = None, crs: CRS | None = None
 ) -> tuple[str, str] | None:
@@ -63,8 +43,11 @@ def coordinate_columns(
         raise InputError("Only one of x and y is set in [plots]. Set both.")
     if table.geometry is not None:
         return None
-    degrees, others = usual_pair(table, "lon", "lat"), usual_pair(table, "x", "y")
-    return (others or degrees) if crs is not None and crs.is_projected else (degrees or others)
+    pairs = [("lon", "lat"), ("x", "y")]
+    for x_role, y_role in reversed(pairs) if crs and crs.is_projected else pairs:
+        if (x := usual_column(table, x_role)) and (y := usual_column(table, y_role)):
+            return x, y
+    return None
 
 
 def read_geometry(table: Table, columns: tuple[str, str] | None, crs: CRS | None) -> GeoSeries:

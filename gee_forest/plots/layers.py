@@ -43,7 +43,9 @@ def read_polygons(path: Path | str, *, layer: str | None = None) -> GeoSeries:
     if path.suffix.lower() not in LAYER_SUFFIXES:
         raise InputError(f"{path.name} is not a GeoPackage, shapefile or GeoJSON. Save it as one.")
     with _opened(path, layer) as layers:
-        scores = {name: (_may_hold_polygons(info),) for name, info in layers.items()}
+        # A layer of mixed or unknown shapes may hold polygons too.
+        kinds = {name: info["geometry_type"] or "Point" for name, info in layers.items()}
+        scores = {name: (not re.search("Point|Line", kind),) for name, kind in kinds.items()}
         layer = choose_best(scores, "layer", path)
         geometry = _read(layers[layer], columns=[])[1]
     if geometry is not None:
@@ -161,11 +163,6 @@ def _require_every_feature(file: Path, count: int) -> None:
                 f"{file.name} has {written} shapes, but only {count} features can be read. "
                 'Give each one "type": "Feature", or export the file again from a GIS.'
             )
-
-
-def _may_hold_polygons(info: dict[str, Any]) -> bool:
-    kind = info["geometry_type"]
-    return kind is not None and "Point" not in kind and "Line" not in kind
 
 
 def _read(

@@ -15,10 +15,11 @@ from gee_forest.plots import status
 from gee_forest.plots.attributes import holds_labels, read_categories, read_ids, read_labels
 from gee_forest.plots.choice import matching_names
 from gee_forest.plots.columns import select_predictors
-from gee_forest.plots.coordinates import coordinate_columns, parse_crs, read_geometry
+from gee_forest.plots.coordinates import coordinate_columns, read_geometry
 from gee_forest.plots.dates import read_dates
 from gee_forest.plots.labels import explain_words, read_classes, require_not_codes
 from gee_forest.plots.layout import summary_labels
+from gee_forest.plots.shapes import parse_crs
 from gee_forest.plots.table import Table, read_table
 
 if TYPE_CHECKING:
@@ -68,13 +69,10 @@ def read_plots(
     stratum: str | None = None,
     weight: str | None = None,
     by: Sequence[str] = (),
-    sheet: str | None = None,
-    layer: str | None = None,
-    encoding: str | None = None,
-    decimal: str | None = None,
     date_order: str | None = None,
     computed: Sequence[str] = (),
     need_location: bool,
+    **file_keys: str | None,
 ) -> Plots:
     """Read a plot file. The keywords are the keys of `[plots]` and `[design]` in a study.
 
@@ -82,9 +80,8 @@ def read_plots(
     Patterns pass over the `computed` columns, which come from the same trees as the target.
     """
     roles = [name for name in (target, id, date, x, y, cluster, stratum, weight) if name]
-    wanted = [*roles, *predictors]
-    how = {"sheet": sheet, "layer": layer, "encoding": encoding, "decimal": decimal}
-    table = source if isinstance(source, Table) else read_table(source, wanted=wanted, **how)
+    if not isinstance(table := source, Table):
+        table = read_table(table, wanted=[*roles, *predictors], **file_keys)
     taken = [table.find(name) for name in (*roles, *computed)]
     known_crs = None if crs is None else parse_crs(crs)
     pair = coordinate_columns(table, x, y, known_crs)
@@ -92,10 +89,9 @@ def read_plots(
     notes = list(table.notes)
     if matching_names(target, computed):
         task = task or "regression"
+    numbers = pd.Series(range(1, len(table) + 1), name="id")
     plots = Plots(
-        ids=read_ids(table, id)
-        if id
-        else pd.Series(range(1, len(table) + 1), name="id").astype(str),
+        ids=read_ids(table, id) if id else numbers.astype(str),
         target=_target(table, target, task, keep_labels, notes),
         dates=read_dates(table, date, date_order) if date else None,
         cluster=read_labels(table, cluster) if cluster else None,

@@ -18,6 +18,20 @@ if TYPE_CHECKING:
 MAX_LONGITUDE, MAX_LATITUDE = 180.001, 90.001
 
 
+def parse_crs(crs: str | int) -> CRS:
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    advice = 'Give a code such as "EPSG:32650", or "EPSG:4326" for longitude and latitude.'
+    try:
+        parsed = CRS.from_user_input(crs)
+    except CRSError as error:
+        raise InputError(f"crs = {crs!r} is not a known CRS. {advice}") from error
+    if not is_on_earth(parsed):
+        raise InputError(f"crs = {crs!r} gives no position on a map. {advice}")
+    return parsed
+
+
 def is_on_earth(crs: CRS) -> bool:
     """False for local grids, and for the placeholders of a GeoPackage without a CRS."""
     return (crs.is_projected or crs.is_geographic) and not crs.name.lower().startswith("undefined")

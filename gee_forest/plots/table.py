@@ -23,6 +23,8 @@ from gee_forest.plots.cells import (
     column_texts,
     filled,
     looks_numeric,
+    name_key,
+    to_cells,
 )
 from gee_forest.plots.choice import matching_names
 from gee_forest.plots.delimited import Delimited
@@ -110,6 +112,14 @@ class Table:
         shapes = None if self.geometry is None else self.geometry.iloc[rows].reset_index(drop=True)
         cells = [column[rows] for column in self.cells]
         return replace(self, cells=cells, lines=self.lines[rows], geometry=shapes)
+
+    def with_columns(self, new: Mapping[str, pd.Series]) -> Table:
+        """The new columns come last, and take the place of any with their names."""
+        taken = set(map(name_key, new))
+        kept = [number for number, name in enumerate(self.columns) if name_key(name) not in taken]
+        cells = [self.cells[number] for number in kept]
+        cells += [to_cells(values.to_numpy()) for values in new.values()]
+        return replace(self, columns=[self.columns[n] for n in kept] + list(new), cells=cells)
 
     def to_frame(self) -> pd.DataFrame:
         """Every cell as the text that the user wrote, but numbers with a decimal point."""

@@ -5,13 +5,14 @@ from typing import Any
 
 from gee_forest.errors import InputError
 from gee_forest.plots.choice import matching_names
-from gee_forest.plots.coordinates import coordinate_columns, parse_crs
+from gee_forest.plots.coordinates import coordinate_columns
 from gee_forest.plots.plots import Plots, read_plots
+from gee_forest.plots.shapes import parse_crs
 from gee_forest.plots.table import FILE_KEYS, Table, read_table
 from gee_forest.study.settings.plots import TreeSettings
 from gee_forest.trees.options import NONE
-from gee_forest.trees.totals import plot_table, read_tree_list
-from gee_forest.trees.visits import listed_visits
+from gee_forest.trees.totals import plot_table
+from gee_forest.trees.visits import listed_visits, read_tree_list
 
 
 def plots_from_trees(

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from gee_forest.errors import InputError, listing
-from gee_forest.plots.cells import Rows
 from gee_forest.plots.choice import matching_names
 from gee_forest.trees.columns import Floats, Mask, require_unit
 from gee_forest.trees.options import HECTARE_M2, SQUARE_METRES, Options
@@ -16,9 +15,14 @@ _PROBLEM = "gives no plot area between 1 m2 and 60 ha. Correct it, or check its 
 
 
 def trees_per_hectare(
-    trees: Visits, counted: Mask, options: Options, listed: Visits | None, listed_rows: Rows
+    trees: Visits,
+    counted: Mask,
+    options: Options,
+    listed: Visits | None,
+    listed_rows: pd.Series,
+    notes: list[str],
 ) -> Floats:
-    """The factor of each row of the tree list. `listed_rows` are their rows in the plot file."""
+    """The factor of each row of the tree list. `listed_rows` place visits in the plot file."""
     if not options.areas:
         raise InputError(f"Give the plots' size as one of {listing(SQUARE_METRES)}.")
     ((key, size),) = options.areas.items()
@@ -27,21 +31,17 @@ def trees_per_hectare(
         if np.isnan(area[0]):
             raise InputError(f"{key} = {size:g} {_PROBLEM}")
     elif listed and not matching_names(size, trees.table.columns):
-        needed = np.isin(listed.of_row, listed_rows[counted])
-        area = _column(listed, key, size, needed)[listed_rows]
+        rows = listed_rows.to_numpy()[trees.of_row]
+        area = _column(listed, key, size, np.isin(listed.of_row, rows[counted]))[rows]
     else:
         area = _column(trees, key, size, counted)
+    sizes = pd.Series(area[counted]).groupby(trees.of_row[counted]).nunique()
+    if not key.startswith("expansion") and (sizes > 1).any():
+        notes.append(
+            "Each tree is scaled by its own plot area, as for nested plots, since that varies "
+            f"within: {listing(map(trees.name, sizes.index[sizes > 1]))}."
+        )
     return HECTARE_M2 / area
-
-
-def nested_notes(trees: Visits, counted: Mask, factors: Floats, options: Options) -> list[str]:
-    sizes = pd.Series(factors[counted]).groupby(trees.of_row[counted]).nunique()
-    if options.expansion_ha or options.expansion_acre or not (sizes > 1).any():
-        return []
-    return [
-        "Each tree is scaled by its own plot area, as for nested plots, since that varies within: "
-        f"{listing(map(trees.name, sizes.index[sizes > 1]))}."
-    ]
 
 
 def _column(visits: Visits, key: str, name: str, needed: Mask) -> Floats:

@@ -46,14 +46,14 @@ def read_rules(
     if "formula" in roles:
         return list(zip(names, map(Formula, table.texts(roles["formula"])), strict=True))
     entries = _entries(table, roles, names, present, options)
-    rules = [
+    rules: list[tuple[str, Rule]] = [
         (one["species"].iloc[0], _lookup(table, one, options))
         for _, one in entries.groupby(entries["species"].map(label_key), sort=False)
     ]
     by = "diameter and height" if "height" in entries else "diameter"
     whose = listing(name or "every species" for name, _ in rules)
     notes.append(f"{path.name} is read as a table by {by}, for {whose}.")
-    return list(rules)
+    return rules
 
 
 def _roles(table: Table, options: Options) -> dict[str, str]:

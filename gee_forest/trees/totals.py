@@ -8,42 +8,19 @@ import numpy as np
 import pandas as pd
 
 from gee_forest.errors import InputError, listing
-from gee_forest.plots.cells import Rows, name_key, to_cells
-from gee_forest.plots.table import FILE_KEYS, Table, read_table
+from gee_forest.plots.cells import Rows, name_key
+from gee_forest.plots.table import Table
 from gee_forest.trees.amounts import tree_amounts
-from gee_forest.trees.areas import nested_notes, trees_per_hectare
+from gee_forest.trees.areas import trees_per_hectare
 from gee_forest.trees.columns import Floats
 from gee_forest.trees.measures import Trees, read_trees
-from gee_forest.trees.options import BASAL_AREA, DOMINANT, HEIGHT, NONE, STEMS, Options
-from gee_forest.trees.visits import Visits, match, plots_in, read_visits, scattered_notes
+from gee_forest.trees.options import BASAL_AREA, DOMINANT, HEIGHT, STEMS, Options
+from gee_forest.trees.visits import Visits, match, plots_in, scattered_notes
 
 # Few forests have more, while diameters in mm give a hundred times the true value.
 MAX_BASAL_AREA_M2_HA = 200
 # No forest has more m3 or t.
 MAX_AMOUNT_HA = 15_000
-
-
-def read_tree_list(path: Path, options: Options) -> Visits:
-    if not options.plot:
-        raise InputError(f'Set `plot` to the column of plot ids, or to "{NONE}" for a single plot.')
-    wanted = [*options.plot, *options.tree_columns]
-    how = options.model_dump(include=set(FILE_KEYS))
-    table = read_table(path, wanted=wanted, **how)
-    named = [table.find(name) for name in options.tree_columns if name not in options.only]
-    if twice := {name for name in named if named.count(name) > 1}:
-        raise InputError(f"Two keys name the column {listing(twice)}. Give each its own.")
-    id = options.plot[0]
-    if len(options.plot) > 1:
-        table, id = _with_joined_ids(table, options.plot)
-    return read_visits(table, id, options.date, options.date_order)
-
-
-def _with_joined_ids(table: Table, columns: Sequence[str]) -> tuple[Table, str]:
-    parts = [table.texts(name) for name in columns]
-    for name, part in zip(columns, parts, strict=True):
-        table.refuse(name, part == "", "is part of a plot's id. Fill it in.")
-    id = "/".join(map(table.find, columns))
-    return _with_columns(table, {id: pd.Series(map("/".join, zip(*parts, strict=True)))}), id
 
 
 def plot_table(
@@ -61,13 +38,18 @@ def plot_table(
     notes = [*visits.table.notes, *scattered_notes(visits)]
     rows = order = np.arange(len(visits.keys))
     if listed:
-        rows, order, skipped = match(visits, listed, options.skip_unlisted)
+        notes += listed.table.notes
+        rows, order = match(visits, listed, options.skip_unlisted, notes)
         plots = listed.table.take(rows)
-        notes += [*listed.table.notes, *skipped]
     else:
-        of_trees = [visits.table.find(name) for name in options.tree_columns]
-        plots = plots_in(visits, required, of_trees)
-    totals = _totals(visits, listed, rows, order, options, folder, notes)
+        plots = plots_in(visits, required, list(map(visits.table.find, options.tree_columns)))
+    trees = read_trees(visits, np.isin(visits.of_row, order), options, notes)
+    listed_rows = pd.Series(rows, order)[order >= 0].reindex(visits.keys.index, fill_value=0)
+    factors = trees_per_hectare(visits, trees.counted, options, listed, listed_rows, notes)
+    amounts = tree_amounts(trees, options, folder, notes) if options.amount else trees.values
+    totals = _add_up(trees, visits.of_row, factors * trees.stems, amounts, options)
+    _require_plausible(totals, visits, options, notes)
+    totals = totals.reindex(order, fill_value=0.0).assign(**totals[[DOMINANT]].reindex(order))
 
     keys = {} if visits.id else {"plot": visits.keys["id"].reindex(order)}
     if visits.date and not (listed and listed.date):
@@ -78,7 +60,7 @@ def plot_table(
     if replaced := [name for name in plots.columns if name_key(name) in options.results]:
         notes.append(f"{plots.path.name}'s own {listing(replaced)} gave way to computed values.")
     computed = keys | {name: totals[name] for name in options.results}
-    return replace(_with_columns(plots, computed), notes=tuple(notes))
+    return replace(plots.with_columns(computed), notes=tuple(notes))
 
 
 def _dates(visits: Visits, order: Rows, notes: list[str]) -> pd.Series:
@@ -92,31 +74,6 @@ def _dates(visits: Visits, order: Rows, notes: list[str]) -> pd.Series:
         )
     middle = dates[len(dates) // 2] if len(years) == 1 else ""
     return visits.keys["date"].reindex(order, fill_value=middle)
-
-
-def _totals(
-    visits: Visits,
-    listed: Visits | None,
-    rows: Rows,
-    order: Rows,
-    options: Options,
-    folder: Path,
-    notes: list[str],
-) -> pd.DataFrame:
-    """The results for the visits in `order`, which have these `rows` in the plot file."""
-    trees = read_trees(visits, np.isin(visits.of_row, order), options, notes)
-    row_of_visit = np.zeros(len(visits.keys), np.intp)
-    row_of_visit[order[order >= 0]] = rows[order >= 0]
-    factors = trees_per_hectare(visits, trees.counted, options, listed, row_of_visit[visits.of_row])
-    notes += nested_notes(visits, trees.counted, factors, options)
-    amounts = tree_amounts(trees, options, folder, notes) if options.amount else trees.values
-    totals = _add_up(trees, visits.of_row, factors * trees.stems, amounts, options)
-    _check_basal_area(totals[BASAL_AREA], visits, options, notes)
-    if options.amount:
-        _check_amount(totals[options.amount], visits)
-    return totals.reindex(order, fill_value=0.0).assign(
-        **{DOMINANT: totals[DOMINANT].reindex(order)}
-    )
 
 
 def _add_up(
@@ -142,29 +99,18 @@ def _add_up(
     return totals.astype({DOMINANT: object})
 
 
-def _check_basal_area(found: pd.Series, visits: Visits, options: Options, notes: list[str]) -> None:
-    if found.median() > MAX_BASAL_AREA_M2_HA and not options.diameter_unit:
+def _require_plausible(
+    totals: pd.DataFrame, visits: Visits, options: Options, notes: list[str]
+) -> None:
+    typical = f"The plots of {visits.table.path.name} would typically have"
+    if (median := totals[BASAL_AREA].median()) > MAX_BASAL_AREA_M2_HA and not options.diameter_unit:
         raise InputError(
-            f"The plots of {visits.table.path.name} would typically have a basal area of "
-            f"{found.median():,.0f} m2/ha. Check the plots' size, and set diameter_unit to "
-            '"mm", or to "cm" if that is right.'
+            f"{typical} a basal area of {median:,.0f} m2/ha. Check the plots' size, and set "
+            'diameter_unit to "mm", or to "cm" if that is right.'
         )
-    if dense := listing(map(visits.name, found.index[found > MAX_BASAL_AREA_M2_HA])):
+    if options.amount and (median := totals[options.amount].median()) > MAX_AMOUNT_HA:
+        raise InputError(
+            f"{typical} a {options.amount} of {median:,.0f}. Check `unit` and the plots' size."
+        )
+    if dense := listing(map(visits.name, totals.index[totals[BASAL_AREA] > MAX_BASAL_AREA_M2_HA])):
         notes.append(f"Check the plots with over {MAX_BASAL_AREA_M2_HA} m2/ha of stems: {dense}.")
-
-
-def _check_amount(found: pd.Series, visits: Visits) -> None:
-    if found.median() > MAX_AMOUNT_HA:
-        raise InputError(
-            f"The plots of {visits.table.path.name} would typically have a {found.name} of "
-            f"{found.median():,.0f}. Check `unit` and the plots' size."
-        )
-
-
-def _with_columns(table: Table, columns: dict[str, pd.Series]) -> Table:
-    taken = set(map(name_key, columns))
-    kept = [number for number, name in enumerate(table.columns) if name_key(name) not in taken]
-    names = [table.columns[number] for number in kept] + list(columns)
-    cells = [table.cells[number] for number in kept]
-    cells += [to_cells(values.to_numpy()) for values in columns.values()]
-    return replace(table, columns=names, cells=cells)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,8 @@ from gee_forest.plots.choice import matching_names
 from gee_forest.plots.columns import usual_column
 from gee_forest.plots.dates import read_dates
 from gee_forest.plots.layout import summary_labels
-from gee_forest.plots.table import Table
-from gee_forest.trees.options import NONE
+from gee_forest.plots.table import FILE_KEYS, Table, read_table
+from gee_forest.trees.options import NONE, Options
 
 # Dates closer than this are one survey that took several days, and each has only part of the trees.
 MIN_DAYS_BETWEEN_VISITS = 30
@@ -37,6 +38,24 @@ class Visits:
 
     def name(self, visit: int) -> str:
         return " of ".join(filter(None, self.keys.iloc[visit]))
+
+
+def read_tree_list(path: Path, options: Options) -> Visits:
+    if not options.plot:
+        raise InputError(f'Set `plot` to the column of plot ids, or to "{NONE}" for a single plot.')
+    how = options.model_dump(include=set(FILE_KEYS))
+    table = read_table(path, wanted=[*options.plot, *options.tree_columns], **how)
+    named = [table.find(name) for name in options.tree_columns if name not in options.only]
+    if twice := {name for name in named if named.count(name) > 1}:
+        raise InputError(f"Two keys name the column {listing(twice)}. Give each its own.")
+    id = options.plot[0]
+    if len(options.plot) > 1:
+        parts = [table.texts(name) for name in options.plot]
+        for name, part in zip(options.plot, parts, strict=True):
+            table.refuse(name, part == "", "is part of a plot's id. Fill it in.")
+        id = "/".join(map(table.find, options.plot))
+        table = table.with_columns({id: pd.Series(map("/".join, zip(*parts, strict=True)))})
+    return read_visits(table, id, options.date, options.date_order)
 
 
 def read_visits(table: Table, id: str, date: str | None, date_order: str | None) -> Visits:
@@ -115,10 +134,12 @@ def _require_distinct_dates(visits: Visits, column: str) -> None:
         )
 
 
-def match(trees: Visits, listed: Visits, skip_unlisted: bool) -> tuple[Rows, Rows, list[str]]:
+def match(
+    trees: Visits, listed: Visits, skip_unlisted: bool, notes: list[str]
+) -> tuple[Rows, Rows]:
     """For each visit to a listed plot: its row in the plot file, and its visit in the tree list.
 
-    The latter is -1 for a plot without a row in the tree list. Notes come third.
+    The latter is -1 for a plot without a row in the tree list.
     """
     is_repeat = pd.Series(listed.of_row).duplicated().to_numpy()
     problem = "is listed twice. Keep one row, or name the column of dates that tells them apart."
@@ -134,11 +155,11 @@ def match(trees: Visits, listed: Visits, skip_unlisted: bool) -> tuple[Rows, Row
     visits = pairs["visit"].fillna(-1).to_numpy(np.intp)
     unlisted = np.setdiff1d(trees.keys.index, visits)
     treeless = pairs["row"].to_numpy()[visits < 0]
-    if len(unlisted) and (len(treeless) or not skip_unlisted):
-        raise _mismatch(trees, listed, unlisted, treeless)
-    names = listing(map(trees.name, unlisted))
-    notes = [f"Plots left out, as {listed.table.path.name} does not list them: {names}."]
-    return pairs["row"].to_numpy(), visits, notes if names else []
+    if names := listing(map(trees.name, unlisted)):
+        if len(treeless) or not skip_unlisted:
+            raise _mismatch(trees, listed, unlisted, treeless)
+        notes.append(f"Plots left out, as {listed.table.path.name} does not list them: {names}.")
+    return pairs["row"].to_numpy(), visits
 
 
 def _mismatch(trees: Visits, listed: Visits, unlisted: Rows, treeless: Rows) -> InputError:

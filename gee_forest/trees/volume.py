@@ -13,8 +13,8 @@ from gee_forest.files import require_free
 from gee_forest.plots.output import write_csv
 from gee_forest.plots.table import read_table
 from gee_forest.trees.options import DOMINANT, NONE, Options
-from gee_forest.trees.totals import plot_table, read_tree_list
-from gee_forest.trees.visits import listed_visits
+from gee_forest.trees.totals import plot_table
+from gee_forest.trees.visits import listed_visits, read_tree_list
 
 logger = logging.getLogger(__name__)
 File = str | PathLike[str]
