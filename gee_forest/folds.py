@@ -140,12 +140,8 @@ def hold_out(
 
     A class in two groups or more lies on both sides, and one in a single group is trained on.
     """
-    if not 0 < test_share < 1:
-        raise InputError(f"test_share must lie between 0 and 1, such as 0.2, not {test_share}.")
     group = group_numbers(plots, groups)
     counts = _class_counts(group, classes)
-    if len(counts) < 2:
-        raise InputError("A hold-out needs 2 or more plots or groups of plots.")
     is_held = np.zeros(len(counts), bool)
     for kind, members in _by_rarest_class(counts, seed):
         sizes = counts[:, kind]

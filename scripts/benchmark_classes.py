@@ -36,6 +36,7 @@ from threadpoolctl import threadpool_limits
 from gee_forest.ensembles.findings import member_predictions
 from gee_forest.ensembles.recipes import build_pipeline
 from gee_forest.models.freeze import freeze
+from gee_forest.validation.classes import Classes
 
 # Each set's file, label, a pattern for its features, and its hierarchy.
 FILES = {
@@ -43,7 +44,7 @@ FILES = {
         "japan_forest_types/samples.csv",
         "class",
         r"^b\d$",
-        {"non-forest": "o", "forest": {"deciduous": "d", "conifer": ["s", "h"]}},
+        {"all": ["o", "forest"], "forest": ["d", "conifer"], "conifer": ["s", "h"]},
     ),
     "bartlett": ("bartlett_biomass/plots.csv", "forest_type", r"^(ELEV|SLOPE)$|_TC\d$", None),
 }
@@ -64,7 +65,7 @@ def read(name, options):
 def right_answers(X, y, hierarchy, seed, train, test):
     models = {"forest": RandomForestClassifier(200, random_state=seed), "auto": auto(seed)}
     if hierarchy:
-        models["hierarchy"] = auto(seed, hierarchy=hierarchy)
+        models["hierarchy"] = auto(seed, hierarchy=Classes.of(pd.Series(y), hierarchy, None).nodes)
     labels = {name: one.fit(X[train], y[train]).predict(X[test]) for name, one in models.items()}
     labels |= member_predictions(models["auto"], X[test])
     return {name: (own == y[test]).sum() for name, own in labels.items()}

@@ -1,9 +1,5 @@
-"""What a fitted pipeline found, in terms of its features.
+"""What a fitted pipeline found, in terms of its features."""
 
-A pipeline at a node of a hierarchy saw a bare array, so it is `given` the names of its features.
-"""
-
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,26 +9,25 @@ from sklearn.pipeline import Pipeline
 from gee_forest.ensembles.hierarchy import HierarchyClassifier
 from gee_forest.ensembles.recipes import CLASSIFIERS
 from gee_forest.frozen.forms import Form
-from gee_forest.models.class_tree import ROOT
-from gee_forest.models.freeze import form_of
+from gee_forest.models.freeze import form_of, freeze
 
 
-def ranked_features(pipeline: Pipeline, given: Sequence[str] | None = None) -> list[str]:
+def ranked_features(pipeline: Pipeline) -> list[str]:
     """All features, best first; constant and duplicate columns come last.
 
     The selector ranks them, or else the model's importances. Failing both, they keep their order.
     In a hierarchy, each feature has its best rank at any node.
     """
-    names = _names_into(pipeline, 1, given)
+    names = _names_into(pipeline, 1)
     if isinstance(model := pipeline["model"], HierarchyClassifier):
-        orders = [ranked_features(node.model, names) for node in model.nodes_]
+        orders = [ranked_features(node.model) for node in model.nodes_]
         ranked = [name for equals in zip(*orders, strict=True) for name in equals]
     elif "selection" in pipeline.named_steps:
         ranked = [names[column] for column in pipeline["selection"].order_]
     else:
-        importance = _importances(pipeline, given)
+        importance = _importances(pipeline)
         ranked = sorted(names, key=lambda name: -importance.get(name, 0))
-    return list(dict.fromkeys([*ranked, *_names_into(pipeline, 0, given)]))
+    return list(dict.fromkeys([*ranked, *_names_into(pipeline, 0)]))
 
 
 def sweep(pipeline: Pipeline) -> dict[int, float]:
@@ -42,28 +37,34 @@ def sweep(pipeline: Pipeline) -> dict[int, float]:
     return dict(getattr(pipeline.named_steps.get("selection"), "sweep_", {}))
 
 
-def tables(pipeline: Pipeline, given: Sequence[str] | None = None) -> list[dict[str, Any]]:
+def tables(pipeline: Pipeline) -> list[dict[str, Any]]:
     """The tables that the steps offer for the report; in a hierarchy, those of each node."""
     if isinstance(model := pipeline["model"], HierarchyClassifier):
         return [
             table | {"title": f"{table['title']}: {node.name}"}
             for node in model.nodes_
-            for table in tables(node.model, _names_into(pipeline, 1))
+            for table in tables(node.model)
         ]
     return [
         table
         for position, (_, step) in enumerate(pipeline.steps)
         if hasattr(step, "details")
-        for table in step.details(_names_into(pipeline, position, given))
+        for table in step.details(_names_into(pipeline, position))
     ]
 
 
-def nodes(pipeline: Pipeline) -> list[dict[str, Any]]:
-    """What a classifier found at each node, as JSON. Flat classes make one node."""
-    if not isinstance(model := pipeline["model"], HierarchyClassifier):
-        return [_node(ROOT, [str(label) for label in model.classes_], pipeline, None)]
-    names = _names_into(pipeline, 1)
-    return [_node(node.name, node.branches, node.model, names) for node in model.nodes_]
+def nodes(pipeline: Pipeline) -> dict[str, dict[str, Any]]:
+    """The model of each node of a hierarchy, the features that it reads, and its sweep."""
+    titles = {type(recipe.build(0)): recipe.title for recipe in CLASSIFIERS.values()}
+    found = {}
+    for name, own, _ in pipeline["model"].nodes_:
+        read = freeze(own).features
+        found[name] = {
+            "model": titles[type(own["model"])],
+            "features": [feature for feature in ranked_features(own) if feature in read],
+            "sweep": [{"k": k, "accuracy": accuracy} for k, accuracy in sweep(own).items()],
+        }
+    return found
 
 
 def member_predictions(pipeline: Pipeline, X: ArrayLike) -> dict[str, np.ndarray]:
@@ -90,37 +91,21 @@ def _member_forms(steps: list[tuple[str, Any]]) -> dict[str, Form]:
     return {name: form_of(Pipeline([*before, ("model", one)])) for name, one in members.items()}
 
 
-def _node(
-    name: str, branches: list[str], pipeline: Pipeline, given: Sequence[str] | None
-) -> dict[str, Any]:
-    form, names = form_of(pipeline), _names_into(pipeline, 0, given)
-    kind = type(pipeline["model"])
-    read = {names[row] for row in form.narrowed(np.arange(form.outputs))[1]}
-    return {
-        "node": name,
-        "model": next(key for key, one in CLASSIFIERS.items() if type(one.build(0)) is kind),
-        "branches": branches,
-        "features": [feature for feature in ranked_features(pipeline, given) if feature in read],
-        "sweep": sweep(pipeline),
-        "weights": getattr(pipeline["model"], "weights_", {}),
-    }
-
-
-def _importances(pipeline: Pipeline, given: Sequence[str] | None) -> dict[str, float]:
+def _importances(pipeline: Pipeline) -> dict[str, float]:
     """The model's own importances, summed over a category's levels; empty if it has none."""
     values = getattr(pipeline["model"], "feature_importances_", None)
     if values is None:
         return {}
-    names = _names_into(pipeline, -1, given)
+    names = _names_into(pipeline, -1)
     if "indicators" in pipeline.named_steps:
-        names, values = _names_into(pipeline, -2, given), np.bincount(pipeline[-2].origin_, values)
+        names, values = _names_into(pipeline, -2), np.bincount(pipeline[-2].origin_, values)
     return dict(zip(names, values.tolist(), strict=True))
 
 
-def _names_into(pipeline: Pipeline, position: int, given: Sequence[str] | None = None) -> list[str]:
+def _names_into(pipeline: Pipeline, position: int) -> list[str]:
     """The names of the columns that reach a step."""
     unnamed = [f"x{column}" for column in range(pipeline.n_features_in_)]
-    names = given or getattr(pipeline, "feature_names_in_", unnamed)
+    names = getattr(pipeline, "feature_names_in_", unnamed)
     for _, step in pipeline.steps[:position]:
         names = step.get_feature_names_out(names)
     return [str(name) for name in names]

@@ -1,9 +1,10 @@
 """A classifier for each node of a tree of classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, clone
 
@@ -12,18 +13,20 @@ from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.folds import group_numbers
 from gee_forest.frozen.choices import Hierarchy
 from gee_forest.frozen.forms import Form
-from gee_forest.models.class_tree import ROOT, ClassNode, ClassTree, class_nodes, label_text
 from gee_forest.models.classifier import PlotClassifier, constant, encoded
 from gee_forest.models.freeze import form_of
 from gee_forest.models.tuning import fit_copy
 from gee_forest.selection.base import Blocks
 
+ROOT = "all"
+# The nodes by name, root first. Each lists its branches, with all the labels under each as text.
+Nodes = Mapping[str, Mapping[str, Sequence[str]]]
+
 
 class FittedNode(NamedTuple):
-    """A node's model, which knows by position the `branches` that had samples."""
+    """A node's model, which knows by position the branches that had samples."""
 
     name: str
-    branches: list[str]
     model: Any
     path: np.ndarray  # Each class's branch, from 1; 0 if it is under none.
 
@@ -37,8 +40,7 @@ class HierarchyClassifier(PlotClassifier):
     Parameters
     ----------
     estimator : any classifier that can be frozen. A pipeline selects features at each node.
-    hierarchy : nested lists and mappings of labels, such as
-        `{"open": "o", "forest": {"broadleaf": "d", "conifer": ["s", "h"]}}`. None is flat.
+    hierarchy : the nodes, as `validation.classes.Classes` derives them. None is flat.
     node_estimators : other classifiers for some nodes, by the branch's name; the root is "all".
 
     Attributes
@@ -50,7 +52,7 @@ class HierarchyClassifier(PlotClassifier):
         self,
         estimator: BaseEstimator,
         *,
-        hierarchy: ClassTree | None = None,
+        hierarchy: Nodes | None = None,
         node_estimators: Mapping[str, BaseEstimator] | None = None,
     ) -> None:
         self.estimator = estimator
@@ -64,29 +66,26 @@ class HierarchyClassifier(PlotClassifier):
         groups: ArrayLike | None = None,
         categorical: Sequence[int] = (),
         blocks: Blocks = (),
+        names: Sequence[str] | None = None,
     ) -> Self:
-        """`categorical` and `blocks` are for an `estimator` that is a `PlotPipeline`."""
+        """The last three describe the columns to an `estimator` that is a `PlotPipeline`."""
         table, self.classes_, codes = encoded(self, X, y)
         self.check_parameters()
-        group = group_numbers(len(codes), groups)
-        labels = [label_text(label) for label in self.classes_.tolist()]
-        self.nodes_ = []
-        for node in _nodes_for(labels, self.hierarchy):
-            branches, path = _branches_with_samples(node, labels)
-            if len(branches) > 1:
-                estimator = clone((self.node_estimators or {}).get(node.name, self.estimator))
-                if isinstance(estimator, PlotPipeline):
-                    estimator.set_params(categorical=categorical, blocks=blocks)
-                rows = path[codes] > 0
-                model = fit_copy(estimator, table[rows], path[codes[rows]] - 1, group[rows])
-                self.nodes_.append(FittedNode(node.name, branches, model, path))
+        group, self.nodes_ = group_numbers(len(codes), groups), []
+        for name, path in self._paths([str(label) for label in self.classes_]):
+            estimator = clone((self.node_estimators or {}).get(name, self.estimator))
+            rows = path[codes] > 0
+            own = table[rows]
+            if isinstance(estimator, PlotPipeline):
+                estimator.set_params(categorical=categorical, blocks=blocks)
+                own = pd.DataFrame(own, columns=names)
+            model = fit_copy(estimator, own, path[codes[rows]] - 1, group[rows])
+            self.nodes_.append(FittedNode(name, model, path))
         self.form_ = self.joined([form_of(node.model) for node in self.nodes_])
         return self
 
     def check_parameters(self) -> None:
-        names = [ROOT]
-        if self.hierarchy is not None:
-            names = [node.name for node in class_nodes(self.hierarchy)]
+        names = self.hierarchy or [ROOT]
         for name in self.node_estimators or {}:
             if name not in names:
                 hint = suggestion(name, names)
@@ -98,19 +97,15 @@ class HierarchyClassifier(PlotClassifier):
             return constant(np.ones(1))
         return Hierarchy(tuple(choices), np.column_stack([node.path for node in self.nodes_]))
 
-
-def _nodes_for(labels: list[str], hierarchy: ClassTree | None) -> list[ClassNode]:
-    nodes = class_nodes(labels if hierarchy is None else hierarchy)
-    known = [label for own in nodes[0].branches.values() for label in own]
-    if missing := [label for label in labels if label not in known]:
-        raise InputError(
-            f"The hierarchy lacks the label {listing(map(repr, missing))}. Add it, or correct the "
-            f"samples. {suggestion(missing[0], known)}"
-        )
-    return nodes
-
-
-def _branches_with_samples(node: ClassNode, labels: list[str]) -> tuple[list[str], np.ndarray]:
-    branches = [name for name, own in node.branches.items() if set(own) & set(labels)]
-    number = {label: at for at, name in enumerate(branches, 1) for label in node.branches[name]}
-    return branches, np.array([number.get(label, 0) for label in labels])
+    def _paths(self, labels: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+        """The nodes at which these labels part, each with its `path`."""
+        nodes = self.hierarchy or {ROOT: {label: [label] for label in labels}}
+        if missing := set(labels).difference(*nodes[ROOT].values()):
+            raise InputError(
+                f"The hierarchy lacks the label {listing(map(repr, sorted(missing)))}."
+            )
+        for name, branches in nodes.items():
+            sampled = [under for under in branches.values() if set(under) & set(labels)]
+            number = {label: at for at, under in enumerate(sampled, 1) for label in under}
+            if len(sampled) > 1:
+                yield name, np.array([number.get(label, 0) for label in labels])

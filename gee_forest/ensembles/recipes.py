@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.models.catalogue import SINGLE_CLASSIFIERS, SINGLE_MODELS, ModelRecipe, seeded
-from gee_forest.models.class_tree import ClassTree, class_nodes
 from gee_forest.models.parameters import with_parameters
 
 if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
     from sklearn.pipeline import Pipeline
+
+    from gee_forest.ensembles.hierarchy import Nodes
 
 
 class SelectorRecipe(NamedTuple):
@@ -96,7 +97,7 @@ def build_pipeline(
     blocks: Sequence[Sequence[int]] = (),
     selection_parameters: Mapping[str, object] | None = None,
     task: str = "regression",
-    hierarchy: ClassTree | None = None,
+    hierarchy: "Nodes | None" = None,
     node_models: Mapping[str, str] | None = None,
 ) -> "Pipeline":
     """The unfitted steps "distinct", "selection" and "indicators" where needed, and "model".
@@ -111,7 +112,7 @@ def build_pipeline(
     names, has_tree = TASKS[task], hierarchy is not None or bool(node_models)
     if has_tree and names.models is not CLASSIFIERS:
         raise InputError("A hierarchy is for classes, but the target holds amounts.")
-    if selection == "auto" and hierarchy is not None and len(class_nodes(hierarchy)) > 1:
+    if selection == "auto" and hierarchy is not None and len(hierarchy) > 1:
         selection = "importance"
     shared = names, selection, selection_parameters or {}, seed, len(categorical) > 0
     steps = _steps(model, parameters or {}, *shared)

@@ -13,6 +13,7 @@ import pandas as pd
 from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
+from gee_forest.ensembles.hierarchy import Nodes
 from gee_forest.ensembles.recipes import CLASSIFIERS, MODELS, SELECTIONS, TASKS, build_pipeline
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.folds import k_fold, splits
@@ -47,6 +48,12 @@ class Candidate:
         """Whether its fit spends most of its time in libraries that release the GIL."""
         return self.model in THREADED_MODELS and is_regressor(self.pipeline["model"])
 
+    @property
+    def can_leave_out(self) -> bool:
+        """Whether one fit gives leave-one-out. A selector would have seen every plot."""
+        selects = "selection" in self.pipeline.named_steps
+        return getattr(self.pipeline["model"], "can_leave_out", False) and not selects
+
     @contextmanager
     def blamed(self, *, by_name: bool) -> Iterator[None]:
         """The libraries check a parameter's value only as they fit; say whose it is."""
@@ -76,7 +83,7 @@ class Builder:
     blocks: Sequence[Sequence[str]]
     seed: int
     task: str = "regression"
-    hierarchy: Mapping[str, Any] | None = None  # Nested, as `build_pipeline` takes it.
+    hierarchy: Nodes | None = None
     node_models: Mapping[str, str] = field(default_factory=dict)
 
     def candidates(self, feature_sets: Mapping[str, Sequence[str]]) -> list[Candidate]:

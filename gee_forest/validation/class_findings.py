@@ -1,43 +1,39 @@
 """What is found only of a model of classes: confusions, nodes, alternatives and probabilities."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gee_forest.ensembles import findings
+from gee_forest.ensembles.hierarchy import Nodes
 from gee_forest.ensembles.recipes import CLASSIFIERS
 from gee_forest.folds import untrained_classes
 from gee_forest.frozen.classes import labels_of
 from gee_forest.frozen.uncertainty import Uncertainty
-from gee_forest.models.class_tree import class_nodes
 from gee_forest.validation.candidates import Builder
-from gee_forest.validation.choice import Choice, Conclusion
 from gee_forest.validation.class_scores import ClassScorer
 from gee_forest.validation.classes import Classes
-from gee_forest.validation.comparison import pairwise_p
+from gee_forest.validation.comparison import Choice, differences
 from gee_forest.validation.held_out import Trial
-from gee_forest.validation.options import Options
-from gee_forest.validation.trust import applicability, thirds
+from gee_forest.validation.summary import Training, thirds
 
 
 def conclude(
-    trial: Trial,
-    scorer: ClassScorer,
-    choice: Choice,
-    options: Options,
-    classes: Classes,
-    flat: Builder | None,
-) -> Conclusion:
+    trial: Trial, scorer: ClassScorer, choice: Choice, classes: Classes, flat: Builder | None
+) -> Training:
     """`flat` builds the model without its hierarchy, if the two are to be compared."""
     predicted, confusion = choice.predictions, scorer.confusion(choice.predictions)
     uncertainty = about_uncertainty = None
-    if options.uncertainty:
-        uncertainty = Uncertainty(**applicability(trial, choice)[0])
+    if trial.options.uncertainty:
+        uncertainty = Uncertainty(**choice.applicability(trial)[0])
         # Whether the winning class is right as often as its probability says.
         rows, sureness = scorer.held_out, choice.spreads[scorer.held_out]
         is_right = (predicted == trial.observed)[rows]
-        found = thirds(sureness, trial.weight[rows], mean_probability=sureness, accuracy=is_right)
+        found = thirds(
+            sureness, trial.scorer.weight[rows], mean_probability=sureness, accuracy=is_right
+        )
         about_uncertainty = {"threshold": uncertainty.threshold, "thirds": found}
     has_pixels = len(trial.plot) > len(classes.labels)
     summary = {
@@ -47,13 +43,13 @@ def conclude(
         "classes": scorer.per_class(predicted),
         "untrained": untrained_classes(trial.split.fold, trial.target).tolist(),
         "without_plots": list(classes.without_plots),
-        "nodes": _nodes(scorer, choice, classes) if classes.nested else [],
-        "alternatives": _alternatives(trial, scorer, choice, flat if classes.nested else None),
+        "nodes": _nodes(scorer, choice, classes.nodes) if classes.nodes else [],
+        "alternatives": _alternatives(trial, choice, flat if classes.nodes else None),
         "uncertainty": about_uncertainty,
     }
     table = _by_plot(trial, choice)
     shown = table if has_pixels else table.drop(columns=["pixels", "correct_share"])
-    return Conclusion(shown, summary, uncertainty)
+    return Training(replace(choice.model, uncertainty=uncertainty), shown, summary)
 
 
 def _by_plot(trial: Trial, choice: Choice) -> pd.DataFrame:
@@ -76,20 +72,17 @@ def _by_plot(trial: Trial, choice: Choice) -> pd.DataFrame:
     return table.assign(pixels=is_correct.size(), correct_share=is_correct.mean())
 
 
-def _nodes(scorer: ClassScorer, choice: Choice, classes: Classes) -> list[dict[str, Any]]:
+def _nodes(scorer: ClassScorer, choice: Choice, nodes: Nodes) -> list[dict[str, Any]]:
     """Each split is scored on the plots that belong under it and that the splits above sent it."""
-    fitted = {one["node"]: one for one in findings.nodes(choice.pipeline)}
-    nodes, table = [one for one in class_nodes(classes.nested or ()) if len(one.branches) > 1], []
-    under = [{label for labels in one.branches.values() for label in labels} for one in nodes]
-    for node, labels in zip(nodes, under, strict=True):
-        own, reached = scorer.regrouped(node.branches, choice.predictions)
+    fitted, table = findings.nodes(choice.pipeline), []
+    under = {name: set[str]().union(*one.values()) for name, one in nodes.items() if len(one) > 1}
+    for name, labels in under.items():
+        own, reached = scorer.regrouped(nodes[name], choice.predictions)
         table.append(
             {
-                "name": node.name,
-                "depth": sum(labels < other for other in under),
-                "model": CLASSIFIERS[fitted[node.name]["model"]].title,
-                "features": fitted[node.name]["features"],
-                "sweep": [{"k": k, "accuracy": a} for k, a in fitted[node.name]["sweep"].items()],
+                "name": name,
+                "depth": sum(labels < other for other in under.values()),
+                **fitted[name],
                 "missed": scorer.count(scorer.held_out & (own.observed >= 0) & (reached < 0)),
                 **own.with_intervals(reached),
                 "confusion": own.confusion(reached),
@@ -99,11 +92,9 @@ def _nodes(scorer: ClassScorer, choice: Choice, classes: Classes) -> list[dict[s
     return table
 
 
-def _alternatives(
-    trial: Trial, scorer: ClassScorer, choice: Choice, flat: Builder | None
-) -> list[dict[str, Any]]:
+def _alternatives(trial: Trial, choice: Choice, flat: Builder | None) -> list[dict[str, Any]]:
     """Simpler models on the same folds. They are shown, never chosen, so the score stays fair."""
-    mapped, own = choice.candidate, choice.validated
+    mapped, own, scorer = choice.winner.candidate, choice.winner, trial.scorer
     tried = {("mapped", mapped.title): own.predictions}
     if flat:
         plain = flat.build(mapped.model, mapped.selection, mapped.feature_set, mapped.features)
@@ -114,9 +105,7 @@ def _alternatives(
             tried["member", CLASSIFIERS[name].title if name in CLASSIFIERS else name] = predicted
     if len(tried) == 1:
         return []
-    rows = scorer.held_out
-    losses = scorer.losses(np.array([*tried.values()]))[:, rows]
-    p = pairwise_p(losses, trial.split.group[rows], trial.seed)
+    p = differences(trial, [*tried.values()])
     return [
         {"kind": kind, "label": label}
         | scorer.with_intervals(predicted)

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
+from gee_forest.ensembles.hierarchy import ROOT, Nodes
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.frozen.categories import MAX_CODE
 from gee_forest.frozen.classes import map_values
-from gee_forest.models.class_tree import ROOT, class_nodes
 from gee_forest.plots.cells import class_key
 
 
@@ -19,7 +19,7 @@ class Classes:
 
     labels: pd.Series = field(default_factory=pd.Series)  # Each plot's, as text.
     values: dict[str, int] = field(default_factory=dict)  # In the hierarchy's order.
-    nested: dict[str, Any] | None = None  # The root's branches: each a label, or more branches.
+    nodes: Nodes | None = None
     models: dict[str, str] = field(default_factory=dict)
     without_plots: tuple[str, ...] = ()  # Named in the hierarchy, and left out of it.
 
@@ -43,14 +43,17 @@ class Classes:
             return cls(labels, values)
         groups = _groups(hierarchy)
         spelling = {class_key(label): label for label in values}
-        leaves = [name for name in _below(ROOT, groups) if class_key(name) not in groups]
+        below = list(_below(ROOT, groups))
+        leaves = [name for name in below if class_key(name) not in groups]
         _require_leaves(spelling, leaves, groups)
-        found = [spelling[key] for key in map(class_key, leaves) if key in spelling]
-        nested, own = _nested(ROOT, groups, spelling), _node_models(models or {}, groups, spelling)
+        names = [ROOT, *(name for name in below if class_key(name) in groups)]
+        branches = {name: _branches(name, groups, spelling) for name in names}
+        nodes = {name: one for name, one in branches.items() if len(one) > 1 or name == ROOT}
+        own = _node_models(models or {}, branches)
         return cls(
             labels,
-            {label: values[label] for label in found},
-            nested if own or len(class_nodes(nested)) > 1 else None,  # One choice is no hierarchy.
+            {label: values[label] for under in nodes[ROOT].values() for label in under},
+            nodes if own or len(nodes) > 1 else None,  # One choice is no hierarchy.
             own,
             tuple(name for name in leaves if class_key(name) not in spelling),
         )
@@ -108,29 +111,22 @@ def _require_leaves(spelling: Mapping[str, str], leaves: list[str], groups: Grou
         )
 
 
-def _nested(name: str, groups: Groups, spelling: Mapping[str, str]) -> dict[str, Any]:
-    """The branches of a group that have plots."""
-    branches: dict[str, Any] = {}
+def _branches(name: str, groups: Groups, spelling: Mapping[str, str]) -> dict[str, list[str]]:
+    """The members of a group that have plots, each with the labels under it."""
+    branches = {}
     for member in groups[class_key(name)]:
-        if label := spelling.get(class_key(member)):
-            branches[label] = label
-        elif class_key(member) in groups and (inner := _nested(member, groups, spelling)):
-            branches[member] = inner
+        keys = map(class_key, [member, *_below(member, groups)])
+        if labels := [spelling[key] for key in keys if key in spelling]:
+            branches[spelling.get(class_key(member), member)] = labels
     return branches
 
 
-def _node_models(
-    models: Mapping[str, str], groups: Groups, spelling: Mapping[str, str]
-) -> dict[str, str]:
-    """The models of the groups that have plots, by the names that they have in `nested`."""
-    below = (name for name in _below(ROOT, groups) if class_key(name) in groups)
-    names = {class_key(name): name for name in (ROOT, *below)}
+def _node_models(models: Mapping[str, str], branches: Nodes) -> dict[str, str]:
+    """The models of the groups that have plots, by the names that they have in `branches`."""
+    names = {class_key(name): name for name in branches}
     for name in models:
         if class_key(name) not in names:
-            hint = suggestion(name, names.values())
+            hint = suggestion(name, branches)
             raise InputError(f"[classes] models names '{name}', which is no group. {hint}")
-    return {
-        names[class_key(name)]: model
-        for name, model in models.items()
-        if _nested(name, groups, spelling)
-    }
+    own = {names[class_key(name)]: model for name, model in models.items()}
+    return {name: model for name, model in own.items() if branches[name]}

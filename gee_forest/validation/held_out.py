@@ -1,9 +1,9 @@
 """Fitting candidates in every fold, and predicting the plots that each fit did not see."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,8 @@ from gee_forest.validation.candidates import Candidate, fit_candidate
 from gee_forest.validation.fitting import run_each
 from gee_forest.validation.importance import error_growth
 from gee_forest.validation.methods import Split
-from gee_forest.validation.shortcut import without_refitting
+from gee_forest.validation.options import Options
+from gee_forest.validation.scores import Scorer
 
 Fit = tuple[Candidate, np.ndarray]  # With the rows to train on.
 # Trees and neighbours gain little from copies. Beyond this many of a typical plot's pixels, those
@@ -28,17 +29,18 @@ Fit = tuple[Candidate, np.ndarray]  # With the rows to train on.
 MOST_COPIES = 2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Validated:
     """What a candidate's folds found."""
 
+    candidate: Candidate
     predictions: np.ndarray  # NaN for a plot that never was held out.
-    folds_kept: Counter[str]
-    importance: dict[str, float]  # The growth in mean squared error, which may be negative.
     # How sure the model itself is: a standard deviation, a class's probability, or NaN.
     spreads: np.ndarray
-    reweighted: int  # The folds that needed no fit of their own.
-    members: dict[str, np.ndarray]  # What each member of a vote predicted.
+    # By fold, the growth in mean squared error without each feature kept. It may be negative.
+    growth: dict[int, dict[str, float]] = field(default_factory=dict)
+    members: dict[str, np.ndarray] = field(default_factory=dict)  # What each voter predicted.
+    reweighted: int = 0  # The folds that needed no fit of their own.
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,10 @@ class Trial:
     """
 
     features: pd.DataFrame
-    observed: np.ndarray
-    weight: np.ndarray
     split: Split
+    scorer: Scorer  # It holds the observations and their weights.
     categories: Mapping[str, Mapping[str, int]]
-    drop_beyond_sd: float | None
+    options: Options
     is_comparison: bool
     seed: int
     plot: np.ndarray
@@ -62,35 +63,49 @@ class Trial:
     maximum: float | None = None
 
     @property
+    def observed(self) -> np.ndarray:
+        return self.scorer.observed
+
+    @cached_property
     def target(self) -> np.ndarray:
         """What the models are fitted on: amounts or labels."""
         return labels_of(self.observed, self.classes, "text") if self.classes else self.observed
 
     def fit(self, fits: Sequence[Fit], task: str) -> Iterator[tuple[int, Pipeline, np.ndarray]]:
         """Each fit's number, its pipeline and the rows it dropped, in no fixed order."""
-        fit = partial(
-            fit_candidate,
-            drop_beyond_sd=self.drop_beyond_sd,
-            by_name=self.is_comparison,
-            seed=self.seed,
-        )
-        plots = self.features, self.target, self.split.group
         copies = _equal_shares(self.plot)
         jobs = {
-            number: partial(fit, one, *plots, rows.repeat(copies[rows]))
-            for number, (one, rows) in enumerate(fits)
+            at: self._job(one, rows.repeat(copies[rows])) for at, (one, rows) in enumerate(fits)
         }
-        everyone = np.arange(len(self.observed))
-        if self.drop_beyond_sd is None:
-            for number, pipeline in without_refitting(
-                fits, self.features, self.observed, lambda one: fit(one, *plots, everyone)[0]
-            ):
-                del jobs[number]
-                yield number, pipeline, everyone[:0]
+        for number, pipeline in self._without_refitting(fits):
+            del jobs[number]
+            yield number, pipeline, np.arange(0)
         numbers = list(jobs)
         results = run_each([*jobs.values()], on_threads=all(one.suits_threads for one, _ in fits))
         for at, (pipeline, dropped) in track(results, task, len(jobs)):
             yield numbers[at], pipeline, dropped
+
+    def _job(self, candidate: Candidate, rows: np.ndarray) -> partial[tuple[Pipeline, np.ndarray]]:
+        drop = self.options.outlier_sd if self.options.drop_outliers else None
+        fit = partial(fit_candidate, candidate, self.features, self.target, self.split.group, rows)
+        return partial(fit, drop_beyond_sd=drop, by_name=self.is_comparison, seed=self.seed)
+
+    def _without_refitting(self, fits: Sequence[Fit]) -> Iterator[tuple[int, Pipeline]]:
+        """Leave-one-out from the fit on all plots, for the models that offer `leave_each_out`."""
+        plots = np.arange(len(self.observed))
+        for candidate in {id(one): one for one, _ in fits if one.can_leave_out}.values():
+            own = {number: rows for number, (one, rows) in enumerate(fits) if one is candidate}
+            lacking = {number: np.setdiff1d(plots, rows) for number, rows in own.items()}
+            number_of = {int(rows[0]): number for number, rows in lacking.items() if len(rows) == 1}
+            if len(number_of) < len(plots) or self.options.drop_outliers:
+                continue
+            whole, _ = self._job(candidate, plots)()
+            yield from ((number, whole) for number, rows in lacking.items() if not len(rows))
+            table = whole[:-1].transform(self.features[candidate.features])
+            for row, model in whole["model"].leave_each_out(table, self.observed):
+                pipeline = copy(whole)
+                pipeline.steps = [*whole.steps[:-1], ("model", model)]
+                yield number_of[row], pipeline
 
     def frozen(self, candidate: Candidate, pipeline: Pipeline) -> FrozenModel:
         with candidate.blamed(by_name=self.is_comparison):
@@ -110,32 +125,35 @@ class Trial:
         """Each candidate's folds, and the results of `also`, which shares their processes."""
         folds = list(splits(self.split.fold))
         fits = [*also, *((one, rows) for one in candidates for rows, _ in folds)]
-        share = self.weight / self.weight[self.split.fold > 0].sum()
-        predictions, others = np.full((len(candidates), len(self.observed)), np.nan), {}
-        spreads, reweighted = predictions.copy(), [0] * len(candidates)
-        growth: list[list[dict[str, float]]] = [[{}] * len(folds) for _ in candidates]
-        members: list[dict[str, np.ndarray]] = [{} for _ in candidates]
+        found, others = [Validated(one, self._blank(), self._blank()) for one in candidates], {}
         for number, pipeline, dropped in self.fit(fits, "Fitting and validating"):
             if number < len(also):
                 others[number] = pipeline, dropped
-                continue
-            at, fold = divmod(number - len(also), len(folds))
-            model, rows = self.frozen(candidates[at], pipeline), folds[fold][1]
-            stack, random = self.stack(model), np.random.default_rng([self.seed, fold])
-            predictions[at, rows] = model.predict_pixels(stack[:, rows])
-            growth[at][fold] = error_growth(model, stack, self.observed, rows, share, random)
-            if self.classes:
-                choice = model.form.apply(stack[:, rows])
-                spreads[at, rows] = values_and_probabilities(choice, model.classes)[1]
-                table = self.features[candidates[at].features].iloc[rows]
-                for name, labels in findings.member_predictions(pipeline, table).items():
-                    votes = members[at].setdefault(name, np.full(len(self.observed), np.nan))
-                    votes[rows] = [self.classes[label] for label in labels]
-            elif spread := freeze_spread(pipeline):
-                spreads[at, rows] = spread.predict(stack[:, rows])
-            reweighted[at] += hasattr(pipeline["model"], "left_out_")
-        validated = list(map(_pooled, predictions, growth, spreads, reweighted, members))
-        return validated, [others[at] for at in range(len(also))]
+            else:
+                at, fold = divmod(number - len(also), len(folds))
+                self._record(found[at], pipeline, fold, folds[fold][1])
+        return found, [others[at] for at in range(len(also))]
+
+    def _record(self, found: Validated, pipeline: Pipeline, fold: int, rows: np.ndarray) -> None:
+        """Add what one fold's pipeline says of the `rows` that it did not see."""
+        model = self.frozen(found.candidate, pipeline)
+        stack, random = self.stack(model), np.random.default_rng([self.seed, fold])
+        share = self.scorer.weight / self.scorer.weight[self.scorer.held_out].sum()
+        found.predictions[rows] = model.predict_pixels(stack[:, rows])
+        found.growth[fold] = error_growth(model, stack, self.observed, rows, share, random)
+        found.reweighted += hasattr(pipeline["model"], "left_out_")
+        if self.classes:
+            choice = model.form.apply(stack[:, rows])
+            found.spreads[rows] = values_and_probabilities(choice, model.classes)[1]
+            table = self.features[found.candidate.features].iloc[rows]
+            for name, labels in findings.member_predictions(pipeline, table).items():
+                votes = found.members.setdefault(name, self._blank())
+                votes[rows] = [self.classes[label] for label in labels]
+        elif spread := freeze_spread(pipeline):
+            found.spreads[rows] = spread.predict(stack[:, rows])
+
+    def _blank(self) -> np.ndarray:
+        return np.full(len(self.observed), np.nan)
 
 
 def _equal_shares(plot: np.ndarray) -> np.ndarray:
@@ -143,15 +161,3 @@ def _equal_shares(plot: np.ndarray) -> np.ndarray:
     pixels, rank = np.bincount(plot), pd.Series(plot).groupby(plot).cumcount().to_numpy()
     rows = min(pixels.max(), MOST_COPIES * int(np.quantile(pixels, 0.5, method="lower")))
     return (rank + 1) * rows // pixels[plot] - rank * rows // pixels[plot]
-
-
-def _pooled(
-    predictions: np.ndarray,
-    growth: Sequence[Mapping[str, float]],
-    spreads: np.ndarray,
-    reweighted: int,
-    members: dict[str, np.ndarray],
-) -> Validated:
-    kept = Counter(name for fold in growth for name in fold)
-    importance = {name: sum(fold.get(name, 0) for fold in growth) for name in kept}
-    return Validated(predictions, kept, importance, spreads, reweighted, members)

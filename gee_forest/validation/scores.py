@@ -12,7 +12,6 @@ from gee_forest.metrics import LEVEL, regression_scores
 
 RESAMPLES, AT_ONCE = 2000, 100
 FEWEST_GROUPS = 5
-MOST_PLOTS_NEEDED = 10**7
 
 
 class Scorer:
@@ -104,12 +103,3 @@ def _resample(stratum: np.ndarray, random: np.random.Generator) -> np.ndarray:
                 draws[members, column : column + AT_ONCE] = counts.reshape(count, -1)
             draws[members] *= count / (count - 1)
     return draws
-
-
-def plots_needed(relative_sd: float, precision: float, confidence: float) -> int | None:
-    """The least n for which t * relative_sd / sqrt(n) is within `precision`; None if absurd."""
-    tail = (1 + confidence) / 2
-    count = max(2, int((stdtrit(np.inf, tail) * relative_sd / precision) ** 2))
-    while count < min((stdtrit(count - 1, tail) * relative_sd / precision) ** 2, MOST_PLOTS_NEEDED):
-        count += 1
-    return count if count < MOST_PLOTS_NEEDED else None

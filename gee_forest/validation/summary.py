@@ -1,27 +1,75 @@
 """What a training run found, as plain data for validation.json."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from gee_forest.ensembles import findings
+from gee_forest.frozen.model import FrozenModel
 from gee_forest.selection.ranking import correlations
-from gee_forest.validation.candidates import Candidate
+from gee_forest.validation.comparison import Choice
 from gee_forest.validation.held_out import Trial
-from gee_forest.validation.options import Options
-from gee_forest.validation.scores import Scorer, plots_needed
+from gee_forest.validation.scores import Scorer
 
 
-def describe_scores(
-    trial: Trial, scorer: Scorer, predicted: np.ndarray, reweighted: int
+@dataclass(frozen=True)
+class Training:
+    model: FrozenModel  # Fitted on all plots.
+    table: pd.DataFrame  # A row for each plot, with the columns of predictions.csv.
+    summary: dict[str, Any]  # The content of validation.json.
+
+    @property
+    def predictions(self) -> np.ndarray:
+        """Held out; NaN for a plot that never was."""
+        return self.table["prediction"].to_numpy()
+
+    @property
+    def fold(self) -> np.ndarray:
+        """From 1; 0 for a plot that was never held out."""
+        return self.table["fold"].to_numpy()
+
+
+def describe(
+    trial: Trial, choice: Choice, strata: np.ndarray | None, labels: dict[str, np.ndarray]
 ) -> dict[str, Any]:
-    split = trial.split
-    is_even = np.allclose(weights := np.bincount(trial.plot, trial.weight), weights[0], atol=0)
-    words = [split.explanation]
+    """What is said of amounts and classes alike. `labels` break the scores down."""
+    split, scorer, predicted = trial.split, trial.scorer, choice.predictions
+    candidate, score = choice.winner.candidate, "accuracy" if trial.classes else "r2"
+    labels = _factors(trial, choice.pipeline) | labels
+    return {
+        **scorer.with_intervals(predicted),
+        "method": split.method,
+        "reason": split.reason,
+        "explanation": _explanation(trial, choice.winner.reweighted),
+        "groups": len(np.unique(split.group[scorer.held_out])),
+        "distances_m": split.distances_m,
+        "folds": [
+            {"fold": number, **scorer.scores(predicted, split.fold == number)}
+            for number in range(1, split.fold.max() + 1)
+        ],
+        "model": {
+            "name": candidate.model,
+            "title": candidate.title,
+            "selection": candidate.selection,
+            "feature_set": candidate.feature_set,
+        },
+        "sweep": [{"k": k, score: value} for k, value in findings.sweep(choice.pipeline).items()],
+        "tables": findings.tables(choice.pipeline),
+        "comparison": list(choice.comparison),
+        "features": _features(trial, choice),
+        "strata": {} if strata is None else _by_label(scorer, predicted, strata),
+        "by": {name: _by_label(scorer, predicted, one) for name, one in labels.items()},
+    }
+
+
+def _explanation(trial: Trial, reweighted: int) -> str:
+    is_even = np.allclose(
+        weights := np.bincount(trial.plot, trial.scorer.weight), weights[0], atol=0
+    )
+    words = [trial.split.explanation]
     if reweighted:
         words += [f"For {reweighted} plots, the fit without the plot was found by importance"]
         words += ["sampling from the fit on all."]
@@ -30,23 +78,12 @@ def describe_scores(
     if len(weights) < len(trial.plot):
         words += ["A polygon is scored on its pixels, which together count as one plot."]
     weighted = "" if is_even else ", weighted by the design"
-    final = "all plots" if trial.drop_beyond_sd is None else "all plots but its outliers"
+    final = "all plots but its outliers" if trial.options.drop_outliers else "all plots"
     words += [f"The scores pool these predictions{weighted};"]
-    return {
-        **scorer.with_intervals(predicted),
-        "method": split.method,
-        "reason": split.reason,
-        "explanation": " ".join([*words, f"the final model was then fitted on {final}."]),
-        "groups": len(np.unique(split.group[scorer.held_out])),
-        "distances_m": split.distances_m,
-        "folds": [
-            {"fold": number, **scorer.scores(predicted, split.fold == number)}
-            for number in range(1, split.fold.max() + 1)
-        ],
-    }
+    return " ".join([*words, f"the final model was then fitted on {final}."])
 
 
-def factors(trial: Trial, pipeline: Pipeline) -> dict[str, np.ndarray]:
+def _factors(trial: Trial, pipeline: Pipeline) -> dict[str, np.ndarray]:
     """The plots' labels for each of the model's `factors_`, if it has any."""
     labels = {}
     for name in getattr(pipeline["model"], "factors_", ()):
@@ -55,7 +92,7 @@ def factors(trial: Trial, pipeline: Pipeline) -> dict[str, np.ndarray]:
     return labels
 
 
-def by_label(scorer: Scorer, predicted: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+def _by_label(scorer: Scorer, predicted: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
     labels = labels.astype(str)
     # Shorter first puts whole numbers in their order.
     names = sorted(set(labels[scorer.held_out].tolist()))
@@ -63,63 +100,28 @@ def by_label(scorer: Scorer, predicted: np.ndarray, labels: np.ndarray) -> dict[
     return {name: scorer.with_intervals(predicted, labels == name) for name in names}
 
 
-def by_range(scorer: Scorer, predicted: np.ndarray, cuts: Sequence[float]) -> list[dict[str, Any]]:
-    """Classes of the observed target. Each holds its lower limit; None is an open end."""
-    observed = scorer.observed
-    quartiles = (float(f"{cut:.3g}") for cut in np.quantile(observed, [0.25, 0.5, 0.75]))
-    edges = [None, *sorted(set(cuts or quartiles)), None]
-    number = np.searchsorted(np.array(edges[1:-1]), observed, "right")
-    return [
-        {"from": low, "to": high, **scorer.with_intervals(predicted, number == at)}
-        for at, (low, high) in enumerate(pairwise(edges))
-        if (scorer.held_out & (number == at)).any()
-    ]
-
-
-def describe_sample_size(trial: Trial, r2: float | None, options: Options) -> dict[str, Any] | None:
-    """The plots that would give the area's mean to the wanted precision, if a share makes sense."""
-    observed, count = trial.observed, len(trial.observed)
-    if r2 is None or observed.min() < 0:
-        return None
-    mean = np.average(observed, weights=trial.weight)
-    variance = np.average((observed - mean) ** 2, weights=trial.weight) * count / (count - 1)
-    variation = float(np.sqrt(variance) / mean)
-    wanted = {"precision": options.precision, "confidence": options.confidence}
-    return {
-        **wanted,
-        "with_model": plots_needed(variation * (1 - r2) ** 0.5, **wanted),
-        "field_only": plots_needed(variation, **wanted),
-    }
-
-
-def describe_model(trial: Trial, candidate: Candidate, pipeline: Pipeline) -> dict[str, Any]:
-    score = "accuracy" if trial.classes else "r2"
-    return {
-        "model": {
-            "name": candidate.model,
-            "title": candidate.title,
-            "selection": candidate.selection,
-            "feature_set": candidate.feature_set,
-        },
-        "sweep": [{"k": k, score: value} for k, value in findings.sweep(pipeline).items()],
-        "tables": findings.tables(pipeline),
-    }
-
-
-def describe_features(
-    trial: Trial, pipeline: Pipeline, importance: Mapping[str, float], folds_kept: Counter[str]
-) -> list[dict[str, Any]]:
-    """Every feature: those in `importance`, which the model kept, by their share of it first."""
-    features, total = trial.features, sum(importance.values())
+def _features(trial: Trial, choice: Choice) -> list[dict[str, Any]]:
+    """Every feature: first those that the model kept, by their share of the importance."""
+    features, importance = trial.features, choice.importance
+    total = sum(importance.values())
     correlation = dict(zip(features, correlations(features, trial.observed).tolist(), strict=True))
-    ranked = dict.fromkeys([*findings.ranked_features(pipeline), *features])
+    ranked = dict.fromkeys([*findings.ranked_features(choice.pipeline), *features])
     return [
         {
             "name": name,
             "kept": name in importance,
             "importance": importance[name] / total if name in importance and total else None,
             "correlation": None if trial.classes or name in trial.categories else correlation[name],
-            "folds_kept": folds_kept[name],
+            "folds_kept": sum(name in fold for fold in choice.winner.growth.values()),
         }
         for name in sorted(ranked, key=lambda name: -importance.get(name, -1))
+    ]
+
+
+def thirds(values: np.ndarray, weight: np.ndarray, **columns: np.ndarray) -> list[dict[str, Any]]:
+    """The weighted mean of each column in the low, middle and high third of the `values`."""
+    return [
+        {"from": float(values[rows].min()), "to": float(values[rows].max()), "n": len(rows)}
+        | {key: float(np.average(one[rows], weights=weight[rows])) for key, one in columns.items()}
+        for rows in np.array_split(np.argsort(values, kind="stable"), 3)
     ]

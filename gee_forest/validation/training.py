@@ -1,7 +1,7 @@
 """From plots to a frozen model, its held-out accuracy and its uncertainty."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,35 +9,18 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from gee_forest.errors import InputError
-from gee_forest.frozen.model import FrozenModel
 from gee_forest.metrics import checked_weights
-from gee_forest.validation import amounts, class_findings, summary
+from gee_forest.validation import amounts, class_findings
 from gee_forest.validation.candidates import Builder
 from gee_forest.validation.checks import check_features, check_labels, check_plots, check_seed
-from gee_forest.validation.choice import Choice, choose
 from gee_forest.validation.class_scores import ClassScorer
 from gee_forest.validation.classes import Classes
+from gee_forest.validation.comparison import choose
 from gee_forest.validation.held_out import Trial
 from gee_forest.validation.options import Options
 from gee_forest.validation.scores import Scorer
+from gee_forest.validation.summary import Training, describe
 from gee_forest.validation.survey import Survey
-
-
-@dataclass(frozen=True)
-class Training:
-    model: FrozenModel  # Fitted on all plots.
-    table: pd.DataFrame  # A row for each plot, with the columns of predictions.csv.
-    summary: dict[str, Any]  # The content of validation.json.
-
-    @property
-    def predictions(self) -> np.ndarray:
-        """Held out; NaN for a plot that never was."""
-        return self.table["prediction"].to_numpy()
-
-    @property
-    def fold(self) -> np.ndarray:
-        """From 1; 0 for a plot that was never held out."""
-        return self.table["fold"].to_numpy()
 
 
 def train(
@@ -85,7 +68,7 @@ def train(
     weight = (checked_weights(survey.weights, count) / np.bincount(plot))[plot]
     settings = _names(model), _names(selection), parameters or {}, selection_parameters or {}
     builder = Builder(
-        *settings, list(features), categories, blocks, seed, task, classes.nested, classes.models
+        *settings, list(features), categories, blocks, seed, task, classes.nodes, classes.models
     )
     candidates = builder.candidates(feature_sets or {})
     for candidate in candidates:
@@ -97,26 +80,24 @@ def train(
         spread = classes.labels.to_numpy() if classes.values else None
         split = survey.split(count, spread, options, seed)
         split = replace(split, fold=split.fold[plot], group=split.group[plot])
-        drop = options.outlier_sd if options.drop_outliers else None
-        data, several = (observed[plot], weight), len(candidates) > 1
-        trial = Trial(
-            rows, *data, split, categories, drop, several, seed, plot, classes.values, maximum
-        )
-        scored = *data, split.group, stratum, split.fold > 0, seed
+        scored = observed[plot], weight, split.group, stratum, split.fold > 0, seed
         scorer = ClassScorer(classes.values, plot, *scored) if classes.values else Scorer(*scored)
-        choice = choose(trial, scorer, candidates)
+        several = len(candidates) > 1
+        trial = Trial(
+            rows, split, scorer, categories, options, several, seed, plot, classes.values, maximum
+        )
+        choice = choose(trial, candidates)
         if isinstance(scorer, ClassScorer):
             flat = replace(builder, hierarchy=None, node_models={}) if compare_flat else None
-            found = class_findings.conclude(trial, scorer, choice, options, classes, flat)
+            found = class_findings.conclude(trial, scorer, choice, classes, flat)
         else:
-            found = amounts.conclude(trial, scorer, choice, options)
-        about = {"task": task} | _describe(trial, scorer, choice, stratum, labels)
+            found = amounts.conclude(trial, choice)
+        about = {"task": task, **describe(trial, choice, stratum, labels), "optimistic": None}
         if options.select_first:
-            chosen = builder.build(choice.candidate.model, "none", None, [*choice.model.features])
+            chosen = builder.build(about["model"]["name"], "none", None, [*choice.model.features])
             (given,), _ = trial.validate([chosen])
             about["optimistic"] = scorer.with_intervals(given.predictions)
-    known = {name: dict(codes) for name, codes in categories.items()}
-    final = replace(choice.model, categories=known, uncertainty=found.uncertainty)
+    final = replace(found.model, categories={name: dict(one) for name, one in categories.items()})
     return Training(final, found.table, about | found.summary)
 
 
@@ -143,25 +124,3 @@ def _rows(features: pd.DataFrame, pixels: pd.DataFrame | None) -> tuple[pd.DataF
         raise InputError("Every plot needs a pixel, and every pixel the position of its plot.")
     check_features(rows := pixels[list(features)])
     return rows.astype(float).reset_index(drop=True), pixels.index.to_numpy()
-
-
-def _describe(
-    trial: Trial,
-    scorer: Scorer,
-    choice: Choice,
-    stratum: np.ndarray | None,
-    labels: dict[str, np.ndarray],
-) -> dict[str, Any]:
-    """What is said of amounts and classes alike."""
-    predicted, labels = choice.predictions, summary.factors(trial, choice.pipeline) | labels
-    return {
-        **summary.describe_scores(trial, scorer, predicted, choice.validated.reweighted),
-        **summary.describe_model(trial, choice.candidate, choice.pipeline),
-        "comparison": list(choice.comparison),
-        "features": summary.describe_features(
-            trial, choice.pipeline, choice.importance, choice.validated.folds_kept
-        ),
-        "strata": {} if stratum is None else summary.by_label(scorer, predicted, stratum),
-        "by": {name: summary.by_label(scorer, predicted, one) for name, one in labels.items()},
-        "optimistic": None,
-    }

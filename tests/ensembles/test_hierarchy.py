@@ -11,11 +11,16 @@ from gee_forest.ensembles.hierarchy import HierarchyClassifier
 from gee_forest.ensembles.recipes import build_pipeline
 from gee_forest.errors import InputError
 from gee_forest.frozen.model import load_model
-from gee_forest.models.class_tree import class_nodes
 from gee_forest.models.freeze import freeze
 from gee_forest.models.tuning import fit_copy
+from gee_forest.validation.classes import Classes
 
-TREE = {"open": "o", "forest": {"broadleaf": "d", "conifer": ["s", "h"]}}
+
+def nodes_of(labels, **groups):
+    return Classes.of(pd.Series(list(labels)), groups, None).nodes
+
+
+TREE = nodes_of("odsh", all=["o", "forest"], forest=["d", "conifer"], conifer=["s", "h"])
 MEMBERS = {"mlc": {"pooling": 30, "shrinkage": 0.1}, "knn": {"k": 5}}
 
 
@@ -56,19 +61,21 @@ def test_it_decides_from_the_root_down():
 
 def test_each_node_finds_its_own_feature(fitted):
     nodes = json.loads(json.dumps(findings.nodes(fitted), allow_nan=False))
-    found = {node["node"]: node["features"][0] for node in nodes}
+    found = {name: node["features"][0] for name, node in nodes.items()}
     assert found == {"all": "cover", "forest": "leaf", "conifer": "tone"}
     assert findings.ranked_features(fitted)[:3] == ["cover", "leaf", "tone"]
-    for node in nodes:
-        assert node["model"] == "vote" and node["sweep"]["2"] > 0.85
-        assert list(node["weights"]) == list(MEMBERS)
+    for node in nodes.values():
+        assert node["model"] == "vote"
+        assert node["sweep"][0]["k"] == 2 and node["sweep"][0]["accuracy"] > 0.85
+    for node in fitted["model"].nodes_:
+        assert list(node.model["model"].weights_) == list(MEMBERS)
     assert "Members of the vote: conifer" in [table["title"] for table in findings.tables(fitted)]
 
 
 def test_the_saved_model_reads_only_what_some_node_kept(fitted, tmp_path):
     freeze(fitted).save(tmp_path / "model.gfm")
     model, (X, y) = load_model(tmp_path / "model.gfm"), samples(500, 1)
-    kept = {name for node in findings.nodes(fitted) for name in node["features"]}
+    kept = {name for node in findings.nodes(fitted).values() for name in node["features"]}
     assert set(model.features) == kept and len(kept) < 9
     assert_array_equal(model.predict(X[list(kept)]), fitted.predict(X))
     assert fitted.score(X, y) > 0.85
@@ -87,7 +94,9 @@ def test_members_predict_as_if_fitted_alone(hierarchy):
 
 def test_a_flat_list_is_the_plain_classifier():
     X, y = samples()
-    flat = build(selection="none", hierarchy=list("sohd")).fit(X[:200], y[:200])
+    flat = build(selection="none", hierarchy={"all": {one: [one] for one in "sohd"}}).fit(
+        X[:200], y[:200]
+    )
     plain = build(selection="none").fit(X[:200], y[:200])
     assert_allclose(flat.predict_proba(X), plain.predict_proba(X))
 
@@ -96,16 +105,18 @@ def test_absent_classes_lone_samples_and_a_nodes_own_model():
     X, y = samples(90)
     codes = np.select([y == "o", y == "d"], [3, 7], 12)
     codes[0] = 40
-    tree = {"land": {"open": [3, 4], "forest": [7, {"conifer": ["12", 40.0]}]}}
+    groups = {"open": [3, 4], "forest": [7, "conifer"], "conifer": ["12", 40.0]}
+    tree = nodes_of([3, 4, 7, 12, 40], land=["open", "forest"], **groups)
     pipeline = build(selection="none", hierarchy=tree, node_models={"conifer": "mlc"})
     pipeline = fit_copy(pipeline, X, codes, np.arange(90) // 3)
-    found = [(node["node"], node["model"]) for node in findings.nodes(pipeline)]
-    assert found == [("land", "knn"), ("forest", "knn"), ("conifer", "mlc")]
+    found = [(name, node["model"]) for name, node in findings.nodes(pipeline).items()]
+    knn, mlc = "k nearest neighbours", "Gaussian maximum likelihood"
+    assert found == [("land", knn), ("forest", knn), ("conifer", mlc)]
     assert freeze(pipeline).classes == {"3": 3, "7": 7, "12": 12, "40": 40}
     assert pipeline.score(X, codes) > 0.95
 
 
-@pytest.mark.parametrize("hierarchy", [None, ["a", ["b", "c"]]])
+@pytest.mark.parametrize("hierarchy", [None, nodes_of("abc", all=["a", "rest"], rest=["b", "c"])])
 def test_categories_and_blocks_reach_every_node(hierarchy):
     rng = np.random.default_rng(0)
     soil, X = rng.integers(9, size=240), rng.normal(size=(240, 9))
@@ -126,20 +137,6 @@ def test_auto_selection_drops_features_only_for_a_clear_gain():
 
 def test_a_label_that_the_hierarchy_lacks_is_named():
     with pytest.raises(InputError, match="lacks the label 'h'"):
-        build(hierarchy=["o", ["d", "s"]]).fit(*samples(30))
+        build(hierarchy=nodes_of("ods", all=["o", "rest"], rest=["d", "s"])).fit(*samples(30))
     with pytest.raises(InputError, match="Did you mean 'conifer'"):
         build(hierarchy=TREE, node_models={"conifers": "rf"})
-
-
-@pytest.mark.parametrize(
-    ("tree", "message"),
-    [
-        (["a", ["b", "a"]], "label a twice"),
-        ({"x": ["a", "b"], "y": []}, "'y' of the hierarchy has no classes"),
-        ({"x": {"x": ["a", "b"], "c": "c"}, "d": "d"}, "branch x twice"),
-        ("abc", "must be a list"),
-    ],
-)
-def test_an_unsound_hierarchy_is_named(tree, message):
-    with pytest.raises(InputError, match=message):
-        class_nodes(tree)

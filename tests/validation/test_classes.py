@@ -176,7 +176,10 @@ def test_faults_of_a_hierarchy_are_named(hierarchy, models, message):
 
 def test_a_hierarchy_needs_no_top_and_matches_labels_loosely():
     found = Classes.of(pd.Series([7, 3, 12]), {"Soft": ["07", "12.0", "5"], "hard": [3]}, {})
-    assert found.nested == {"Soft": {"7": "7", "12": "12"}, "hard": {"3": "3"}}
+    assert found.nodes == {
+        "all": {"Soft": ["7", "12"], "hard": ["3"]},
+        "Soft": {"7": ["7"], "12": ["12"]},
+    }
     assert found.without_plots == ("5",)
 
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from gee_forest.validation.amounts import plots_needed
 from gee_forest.validation.comparison import pairwise_p
-from gee_forest.validation.scores import Scorer, plots_needed
+from gee_forest.validation.scores import Scorer
 
 
 def scorer(observed, group=None, strata=None, weight=None):
