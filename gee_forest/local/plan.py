@@ -1,8 +1,7 @@
 """The order in which to compute some expressions, and the margin that each node needs."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 from gee_forest.features.expression import Constant, Expression, Operation, walk
@@ -25,7 +24,7 @@ class Task:
     # How far beyond the tile they are computed.
     margin: int = 0
     # The values that no later task needs.
-    spent: tuple[Expression, ...] = ()
+    spent: list[Expression] = field(default_factory=list)
 
 
 @lru_cache(maxsize=16)
@@ -48,11 +47,8 @@ def plan(expressions: tuple[Expression, ...]) -> list[Task]:
         for node in task.inputs:
             last_use.setdefault(node, task)
             task_of[node].margin = max(task_of[node].margin, task.margin + reach(task.nodes[0]))
-    spent = defaultdict(list)
     for node, task in task_of.items():
-        spent[id(last_use.get(node, task))].append(node)
-    for task in tasks.values():
-        task.spent = tuple(spent[id(task)])
+        last_use.get(node, task).spent.append(node)
     return list(tasks.values())
 
 

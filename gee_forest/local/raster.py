@@ -16,6 +16,10 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioIOError
 from rasterio.windows import Window
 
 from gee_forest.errors import InputError, listing
+from gee_forest.features.derived import scaled_formula
+from gee_forest.features.expression import rescale
+from gee_forest.features.feature import Feature
+from gee_forest.features.sources import RasterBand
 from gee_forest.grid import METRES, Grid, Tile, height_unit_m
 from gee_forest.local import fills
 
@@ -157,6 +161,26 @@ class Raster:
         with self._reading(tile) as window:
             parts = [self._dataset.read([*g], window=window, out_dtype="float32") for g in groups]
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+def band_features(
+    raster: Raster,
+    path: str,
+    *,
+    scale: float | None = None,
+    offset: float | None = None,
+    nodata: float | None = None,
+    resampling: str = "auto",
+) -> list[Feature]:
+    """One feature per band. `scale` and `offset` each replace the file's own tag."""
+    features = []
+    for band, name in raster.band_names.items():
+        factor = raster.scales[band - 1] if scale is None else scale
+        shift = raster.offsets[band - 1] if offset is None else offset
+        expression = rescale(RasterBand(path, band, resampling, nodata), factor, shift)
+        formula = scaled_formula(f"band {band}", factor, shift)
+        features.append(Feature(name, expression, raster.path.name, formula))
+    return features
 
 
 # The files of a scene folder share a few CRSs, and parsing one takes a while.

@@ -59,7 +59,7 @@ def class_map_writer(
         bands={name or "class": None},
         title=title,
         command=command,
-        resampling="MODE",
+        resampling="mode",
         dtype=dtype,
         nodata=nodata,
     ) as plain:

@@ -54,7 +54,7 @@ class OtherLand(Land):
         self.land.prepare(tiles)
 
     def draw(self, tile: Tile) -> NDArray[np.bool_]:
-        return ~self.land.draw(tile)
+        return ~self.land.covers(tile)
 
     def holds(self, rows: NDArray[np.float64], cols: NDArray[np.float64]) -> NDArray[np.bool_]:
         return ~self.land.holds(rows, cols)

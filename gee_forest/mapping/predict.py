@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -19,10 +20,9 @@ from gee_forest.features.sources import RasterBand
 from gee_forest.files import require_free, together, unchanged
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.grid import Grid
-from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.files import Files
-from gee_forest.local.raster import Raster
+from gee_forest.local.raster import Raster, band_features
 from gee_forest.mapping.export_files import as_rasters
 from gee_forest.mapping.extent import common_extent, crop_to, finest
 from gee_forest.mapping.legend import Legend
@@ -76,32 +76,28 @@ def predict(
     require_free(output, paths, may_replace=may_replace)
     with together(output) as scratch:
         paths = as_rasters(names, scratch, connection or Connection(), allow_gaps=allow_gaps)
-        rasters = [Raster(path) for path in dict.fromkeys(paths)]
-        files = [file for raster in rasters for file in raster.files]
-        require_free(output, files, may_replace=True)
-        with unchanged(files):
-            return _predict_rasters(model, recipe, style, rasters, scratch / output.name)
+        files = Files(Path())
+        rasters = [files.raster(path) for path in dict.fromkeys(paths)]
+        parts = [part for raster in rasters for part in raster.files]
+        require_free(output, parts, may_replace=True)
+        with unchanged(parts):
+            stack = _stack(model, recipe, rasters, files)
+            return write_map(
+                model,
+                stack,
+                scratch / output.name,
+                style=_class_style(model, style) if model.classes else None,
+                command="predict",
+                check=partial(_check_sample, model),
+            )
 
 
-def _predict_rasters(
-    model: FrozenModel, recipe: Recipe, style: Style, rasters: list[Raster], output: Path
-) -> Coverage:
+def _stack(model: FrozenModel, recipe: Recipe, rasters: list[Raster], files: Files) -> Stack:
     features = _features(model, recomputed(recipe, rasters), rasters)
     read = {n.path for one in features for n in one.expression.walk() if isinstance(n, RasterBand)}
     used = [raster for raster in rasters if str(raster.path) in read] or rasters
     pixels = _pixels([raster.grid for raster in used], recipe.pixel_size_m)
-    grid = crop_to(pixels, common_extent(used, pixels.crs))
-
-    def check(glimpse: NDArray[np.float32]) -> None:
-        for name, values in zip(model.features, glimpse, strict=True):
-            if name in model.categories:
-                _note_unseen(name, values, model.categories[name])
-            else:
-                require_same_units(name, values, model.training, UNITS_REMEDY)
-
-    stack = Stack(features, LocalEngine(grid, Files(Path())))
-    finish = _class_style(model, style) if model.classes else None
-    return write_map(model, stack, output, style=finish, command="predict", check=check)
+    return Stack(features, LocalEngine(crop_to(pixels, common_extent(used, pixels.crs)), files))
 
 
 def _class_style(model: FrozenModel, style: Style) -> ClassStyle:
@@ -114,14 +110,17 @@ def _class_style(model: FrozenModel, style: Style) -> ClassStyle:
     return ClassStyle(Legend.of(model.classes, style.colours, style.excluded), style.min_area_ha)
 
 
-def _note_unseen(name: str, values: NDArray[np.float32], learned: Mapping[str, int]) -> None:
-    if len(unseen := np.setdiff1d(values[~np.isnan(values)], list(learned.values()))):
-        logger.warning(
-            "%s has the values %s, which the model does not know. It learned %s.",
-            name,
-            listing(f"{value:g}" for value in unseen),
-            listing(f"{code} for {label!r}" for label, code in learned.items()),
-        )
+def _check_sample(model: FrozenModel, sample: NDArray[np.float32]) -> None:
+    for name, values in zip(model.features, sample, strict=True):
+        if (learned := model.categories.get(name)) is None:
+            require_same_units(name, values, model.training, UNITS_REMEDY)
+        elif len(unseen := np.setdiff1d(values[~np.isnan(values)], list(learned.values()))):
+            logger.warning(
+                "%s has the values %s, which the model does not know. It learned %s.",
+                name,
+                listing(f"{value:g}" for value in unseen),
+                listing(f"{code} for {label!r}" for label, code in learned.items()),
+            )
 
 
 def _pixels(grids: list[Grid], learned_m: float | None) -> Grid:

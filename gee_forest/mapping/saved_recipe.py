@@ -12,9 +12,8 @@ from gee_forest.features.neighbourhoods import FineWindow, reach
 from gee_forest.features.sources import RasterBand
 from gee_forest.files import fingerprint
 from gee_forest.local.arithmetic import OPERATIONS
-from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
-from gee_forest.local.raster import Raster
+from gee_forest.local.raster import Raster, band_features
 from gee_forest.mapping.recipe_schema import NODES, Recipe, StoredBand, damaged
 
 # Pixels whose sizes differ by less than this factor are as good as the same.

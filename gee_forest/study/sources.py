@@ -18,8 +18,8 @@ from gee_forest.features.sources import AssetBand, PolygonField, engines_of
 from gee_forest.features.spectral import Spectrum
 from gee_forest.features.terrain import Terrain
 from gee_forest.grid import METRES, map_unit_m
-from gee_forest.local.bands import band_features
 from gee_forest.local.fills import NO_OTHER_FILL
+from gee_forest.local.raster import band_features
 from gee_forest.plots.attributes import holds_labels, read_categories
 from gee_forest.study.imagery import imagery_source, spectral_source
 from gee_forest.study.settings.sources import (
@@ -157,20 +157,15 @@ def dem_band(settings: TerrainSettings, inputs: Inputs) -> Feature | None:
     return band
 
 
-def _dem_unit_m(settings: TerrainSettings, inputs: Inputs) -> float:
+def _terrain(settings: TerrainSettings, inputs: Inputs) -> Terrain:
+    if not (band := dem_band(settings, inputs)):
+        product = ELEVATION_MODELS[str(settings.dem).lower()]
+        return Terrain(product.band, product.title)
     dem = inputs.files.raster(settings.dem)
-    if settings.unit:
-        return METRES[settings.unit]
-    if not dem.height_unit_m and map_unit_m(dem.grid.crs) != 1:
+    unit_m = METRES[settings.unit] if settings.unit else dem.height_unit_m
+    if not unit_m and map_unit_m(dem.grid.crs) != 1:
         raise InputError(
             f"{dem.path.name} has x and y in feet, but does not state the unit of its heights. "
             'Set `unit = "ft"` or `unit = "m"` in [terrain].'
         )
-    return dem.height_unit_m or 1
-
-
-def _terrain(settings: TerrainSettings, inputs: Inputs) -> Terrain:
-    if band := dem_band(settings, inputs):
-        return Terrain(rescale(band.expression, _dem_unit_m(settings, inputs), 0), band.source)
-    product = ELEVATION_MODELS[str(settings.dem).lower()]
-    return Terrain(product.band, product.title)
+    return Terrain(rescale(band.expression, unit_m or 1, 0), band.source)

@@ -8,10 +8,9 @@ from pyproj import Transformer
 from gee_forest.errors import InputError
 from gee_forest.features.sources import RasterBand
 from gee_forest.grid import Tile
-from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.files import Files
-from gee_forest.local.raster import Raster
+from gee_forest.local.raster import Raster, band_features
 from tests.makers import NORTH, UTM, WEST, centres, make_grid, write_raster
 
 GRID = make_grid((300, 280))

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from gee_forest.errors import InputError
 from gee_forest.frozen.compiling import inlined, kernel
 from gee_forest.local.kernels.sorting import ROW_BYTES, sort_columns, sorting_network
 
@@ -16,10 +15,6 @@ def median(stack: np.ndarray) -> np.ndarray:
 
     In uint16, `MISSING` marks a missing value; in float32 and float64, NaN does.
     """
-    if stack.ndim != 2 or stack.dtype not in (np.uint16, np.float32, np.float64):
-        raise InputError(
-            f"The stack is {stack.ndim}-D {stack.dtype}. Give (scenes, pixels) of uint16 or floats."
-        )
     if not len(stack):
         return np.full(stack.shape[1], np.nan)
     marker, last = (MISSING, MISSING) if stack.dtype == np.uint16 else (np.nan, np.inf)

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 from gee_forest.errors import InputError, suggestion
 from gee_forest.features.neighbourhoods import TEXTURES
-from gee_forest.frozen.compiling import kernel
 from gee_forest.local.kernels.pair_counts import COUNTED, add_counted_textures, bin_table
 from gee_forest.local.kernels.pair_sums import TERMS, add_summed_textures
 
@@ -65,8 +65,6 @@ def textures(grey: np.ndarray, size: int, levels: int, measures: Sequence[str]) 
     """
     _check_settings(size, levels)
     size, levels = int(size), int(levels)
-    if grey.ndim != 2 or grey.dtype.kind not in "iu":
-        raise InputError(f"The grey levels are {grey.ndim}-D {grey.dtype}. Give 2-D integers.")
     names = tuple(dict.fromkeys(measures))
     terms, summed, counted = _plan(names)
     out = np.zeros((len(names), *(max(side - size + 1, 0) for side in grey.shape)), np.float32)
@@ -79,7 +77,7 @@ def textures(grey: np.ndarray, size: int, levels: int, measures: Sequence[str]) 
         if counted.max() >= 0:
             add_counted_textures(known, size, levels, bin_table(), counted, out)
         if grey.min() < 0:
-            np.copyto(out, np.nan, where=_holds_any(np.less(grey, 0, order="C"), size))
+            np.copyto(out, np.nan, where=_holds_any(grey < 0, size))
     return out if len(names) == len(measures) else out[[names.index(name) for name in measures]]
 
 
@@ -94,23 +92,12 @@ def _plan(names: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return terms, layers[: len(TERMS)], layers[len(TERMS) :]
 
 
-@kernel
 def _holds_any(marked: np.ndarray, size: int) -> np.ndarray:
     """Whether each whole window holds a marked pixel."""
-    height, width = marked.shape
-    found = np.empty((height - size + 1, width - size + 1), np.bool_)
-    last_rows = np.full(width, -1)  # Where each column was last marked.
-    for row in range(height):
-        top, last_column = row - size + 1, -1
-        for column in range(width):
-            if marked[row, column]:
-                last_rows[column] = row
-            if last_rows[column] >= top:
-                last_column = column
-            left = column - size + 1
-            if top >= 0 and left >= 0:
-                found[top, left] = last_column >= left
-    return found
+    for axis in (0, 1):
+        shifted = np.moveaxis(sliding_window_view(marked, size, axis), -1, 0)
+        marked = reduce(np.logical_or, shifted)
+    return marked
 
 
 def _check_settings(size: int, levels: int) -> None:

@@ -7,6 +7,7 @@ from numba import types
 
 from gee_forest.frozen.compiling import inlined, instruction, kernel
 from gee_forest.frozen.lanes import lowest_bit
+from gee_forest.grid import grouped
 from gee_forest.local.kernels.window_blocks import interpolate, percentile_place
 
 PATCH = 64  # Windows whose corners share a square of this side share one sort.
@@ -23,9 +24,7 @@ def ranked_percentiles(
     """The percentiles of windows that hold a value. It is fastest if they come row by row."""
     out = np.empty((len(percents), len(corners)))
     tops, lefts = np.divmod(corners, values.shape[1])
-    patches = tops // PATCH * values.shape[1] + lefts // PATCH
-    order = np.argsort(patches, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(patches[order])) + 1):
+    for members in grouped(tops // PATCH * values.shape[1] + lefts // PATCH):
         rows, cols, size = tops[members], lefts[members], len(footprint)
         top, left = rows.min(), cols.min()
         patch = values[top : rows.max() + size, left : cols.max() + size]

@@ -34,16 +34,14 @@ def window_statistics(
     way needs a window's centre to be known, and the second half of its cells. The two ways
     add in different orders, so their means and variances can differ in the last digits.
     """
-    if values.ndim != 2 or values.dtype not in (np.float32, np.float64):
-        raise InputError(f"The values are {values.ndim}-D {values.dtype}. Give 2-D floats.")
     if size not in SIZES:
         raise InputError(f"The window is {size!r}. Give an odd number from 1 to {SIZES[-1]}.")
     values, window = np.ascontiguousarray(values), _window(int(size), round)
     request = _request(tuple(statistics))
-    if rows is None and cols is None:
+    if rows is None or cols is None:
         out = _everywhere(values, window, request)
     else:
-        out = _at_centres(values, window, request, *_as_centres(rows, cols))
+        out = _at_centres(values, window, request, rows.astype(np.intp), cols.astype(np.intp))
     for layer in request.roots:
         np.sqrt(out[layer, ...], out=out[layer, ...])
     return out
@@ -88,16 +86,6 @@ def _request(statistics: tuple[str, ...]) -> _Request:
     return _Request(len(statistics), summarised, roots, list(percents), numbers)
 
 
-def _as_centres(rows: np.ndarray | None, cols: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    rows, cols = np.asarray(rows), np.asarray(cols)
-    if rows.shape != cols.shape or not {rows.dtype.kind, cols.dtype.kind} <= {"i", "u"}:
-        raise InputError(
-            f"rows is {rows.dtype} {rows.shape} and cols is {cols.dtype} {cols.shape}. "
-            "Give integers of one shape."
-        )
-    return rows.astype(np.intp, copy=False), cols.astype(np.intp, copy=False)
-
-
 def _everywhere(values: np.ndarray, window: _Window, request: _Request) -> np.ndarray:
     size = len(window.footprint)
     height, width = (max(side - size + 1, 0) for side in values.shape)
@@ -127,13 +115,16 @@ def _at_centres(
 ) -> np.ndarray:
     out = np.full((request.layers, rows.size), np.nan)
     half, (height, width) = len(window.footprint) // 2, values.shape
-    centres = (rows * width + cols).ravel()
     inside = (rows >= half) & (rows < height - half) & (cols >= half) & (cols < width - half)
     known = inside.ravel()
-    if (gaps := np.isnan(values)).any():
-        missing = _gap_counts(gaps.ravel(), _offsets(window, width), centres[known])
-        known[known] = 2 * missing <= window.footprint.sum()
-    corners = centres[known] - half * (width + 1)
+    corners = ((rows - half) * width + cols - half).ravel()[known]
+    if (gaps := np.isnan(values).ravel()).any():
+        down, across = window.footprint.nonzero()
+        missing = np.zeros(len(corners), np.int32)
+        for offset in down * width + across:
+            missing += gaps[corners + offset]
+        known[known] = has_half = 2 * missing <= len(down)
+        corners = corners[has_half]
     found, summary = _of_windows(
         values, window, corners, request.percents, bool(request.summarised)
     )
@@ -142,18 +133,6 @@ def _at_centres(
     for layer, statistic in request.summarised.items():
         out[layer][known] = summary[statistic]
     return out.reshape(request.layers, *rows.shape)
-
-
-def _offsets(window: _Window, width: int) -> np.ndarray:
-    rows, cols = np.array(np.nonzero(window.footprint)) - len(window.footprint) // 2
-    return rows * width + cols
-
-
-def _gap_counts(gaps: np.ndarray, offsets: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    counts = np.zeros(len(centres), np.int32)
-    for offset in offsets:
-        counts += gaps[centres + offset]
-    return counts
 
 
 def _of_windows(

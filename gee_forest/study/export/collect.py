@@ -12,10 +12,9 @@ from gee_forest.earthengine.storage import Storage
 from gee_forest.errors import EarthEngineError, InputError, listing
 from gee_forest.files import together, unchanged
 from gee_forest.frozen.model import load_model
-from gee_forest.local.bands import band_features
 from gee_forest.local.engine import LocalEngine
 from gee_forest.local.files import Files
-from gee_forest.local.raster import Raster
+from gee_forest.local.raster import Raster, band_features
 from gee_forest.mapping.export_files import download_all
 from gee_forest.mapping.maps import TILE_SIZE, land_pixels, write_map
 from gee_forest.mapping.mosaic import write_mosaic

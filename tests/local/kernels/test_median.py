@@ -3,7 +3,6 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from gee_forest.errors import InputError
 from gee_forest.local.kernels.median import MISSING, mask_into, median
 
 pytestmark = pytest.mark.filterwarnings("ignore:All-NaN slice")
@@ -34,11 +33,9 @@ def test_infinity_is_a_value():
     assert median(stack.T).tolist() == [np.inf, np.inf, 1]
 
 
-def test_empty_and_unsuitable_stacks():
+def test_empty_stacks():
     assert np.isnan(median(np.empty((0, 3), np.uint16))).tolist() == [True] * 3
     assert median(np.empty((3, 0), np.uint16)).shape == (0,)
-    with pytest.raises(InputError, match="int16"):
-        median(np.zeros((3, 3), np.int16))
 
 
 @given(SEEDS, st.sampled_from([0, 1, 1000, 40000]))

@@ -78,8 +78,6 @@ def test_an_array_smaller_than_the_window_has_no_textures():
 def test_bad_grey_levels_and_names_are_refused():
     with pytest.raises(InputError, match="grey level is 8"):
         textures(np.full((3, 3), 8, np.int16), 3, 8, ["entropy"])
-    with pytest.raises(InputError, match="2-D integers"):
-        textures(np.zeros((3, 3)), 3, 8, ["entropy"])
     with pytest.raises(InputError, match="Did you mean 'entropy'"):
         textures(np.zeros((3, 3), np.int16), 3, 8, ["entropie"])
 

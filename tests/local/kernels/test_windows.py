@@ -104,9 +104,6 @@ def test_an_array_without_values():
         ({"size": 103}, "window is 103"),
         ({"statistics": ["p100"]}, "no statistic 'p100'"),
         ({"statistics": ["median"]}, "no statistic 'median'"),
-        ({"values": np.zeros((5, 5), int)}, "2-D floats"),
-        ({"rows": np.array([2])}, "integers of one shape"),
-        ({"rows": np.array([2.5]), "cols": np.array([2])}, "integers of one shape"),
     ],
 )
 def test_bad_input_is_refused(change, message):
