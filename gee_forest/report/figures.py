@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -94,9 +95,18 @@ def interval_figure(panels: Mapping[str, Sequence[Sequence[Any]]]) -> str:
 
 
 def as_address(figure: Figure) -> str:
-    buffer = io.BytesIO()
+    return address("image/svg+xml", as_svg(figure))
+
+
+def as_svg(figure: Figure) -> bytes:
+    figure.set_dpi(150)
     with warnings.catch_warnings():
         # The browser draws the text with its own fonts.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+        # `savefig` would draw it twice.
+        FigureCanvasSVG(figure).print_svg(content := io.BytesIO(), metadata={"Date": None})
+    return content.getvalue()
+
+
+def address(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

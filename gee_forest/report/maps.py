@@ -1,6 +1,8 @@
 """The report's maps, as SVG data addresses."""
 
+import io
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,23 +12,25 @@ import rasterio
 import shapely
 from geopandas import GeoDataFrame, GeoSeries
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from matplotlib.colors import Colormap, ListedColormap
+from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
+from PIL import Image
 from pyproj import CRS
 
 from gee_forest.grid import Grid
 from gee_forest.local.polygons import in_pixels
 from gee_forest.mapping.legend import Legend
-from gee_forest.report.figures import ORANGE, STYLE, as_address
+from gee_forest.report.figures import ORANGE, STYLE, address, as_address, as_svg
 
 MAP_PIXELS = 1000
 SMALL_MAP_PIXELS = 600
 NAMED_UNITS = 40
 EXTREME_PERCENT = 1
+MOST_COLOURS = 255  # One more is for empty pixels.
 EMPTY, INSIDE = "#eeeeea", "#a9d3bb"
 
 
@@ -41,9 +45,9 @@ class Overlay(NamedTuple):
 def map_figure(path: Path, label: str, overlay: Overlay) -> str:
     grid, (values,) = _read(path, MAP_PIXELS)
     figure, axes = _large(grid)
-    image = _draw(axes, grid, values, mpl.colormaps["viridis"], overlay)
-    figure.colorbar(image, label=label, shrink=0.75, extend=_spare_extremes(image, values))
-    return as_address(figure)
+    scale, extend = _scale(values, "viridis")
+    figure.colorbar(scale, ax=axes, label=label, shrink=0.75, extend=extend)
+    return _drawn(figure, grid, values, scale, overlay)
 
 
 @mpl.rc_context(STYLE)
@@ -53,10 +57,8 @@ def class_map_figure(path: Path, legend: Legend, overlay: Overlay) -> str:
     positions = np.full(values.shape, np.nan)
     for position, value in enumerate(legend.values.values()):
         positions[values == value] = position
-    figure, axes = _large(grid)
-    colours = ListedColormap([legend.colours[label] for label in legend.values])
-    _draw(axes, grid, positions, colours, overlay).set_clim(-0.5, colours.N - 0.5)
-    return as_address(figure)
+    scale = _classes([legend.colours[label] for label in legend.values])
+    return _drawn(_large(grid)[0], grid, positions, scale, overlay)
 
 
 @mpl.rc_context(STYLE)
@@ -68,20 +70,20 @@ def uncertainty_figures(path: Path, label: str, overlay: Overlay) -> dict[str, s
         values, colours, label = bands[0], "plasma", "Probability of the mapped class"
     else:
         values, colours, label = bands[1] - bands[0], "plasma_r", f"90 % interval's width, {label}"
+    below: Any = {"location": "bottom", "shrink": 0.8}
 
-    doubt = Figure(size)
     # Outside the area of applicability a narrow interval is no sign of certainty.
-    values = np.where(applicable == 1, values, np.nan)
-    image = _draw(doubt.subplots(), grid, values, mpl.colormaps[colours], overlay)
-    extend = _spare_extremes(image, values)
-    doubt.colorbar(image, label=label, location="bottom", shrink=0.8, extend=extend)
+    doubt, values = Figure(size), np.where(applicable == 1, values, np.nan)
+    scale, extend = _scale(values, colours)
+    doubt.colorbar(scale, ax=doubt.subplots(), label=label, extend=extend, **below)
 
-    area = Figure(size)
-    image = _draw(area.subplots(), grid, applicable, ListedColormap([ORANGE, INSIDE]), overlay)
-    image.set_clim(-0.5, 1.5)
-    bar = area.colorbar(image, label="Area of applicability", location="bottom", shrink=0.8)
+    area, sides = Figure(size), _classes([ORANGE, INSIDE])
+    bar = area.colorbar(sides, ax=area.subplots(), label="Area of applicability", **below)
     bar.set_ticks([0, 1], labels=["Outside: unlike any plot", "Inside"])
-    return {"doubt": as_address(doubt), "applicable": as_address(area)}
+    return {
+        "doubt": _drawn(doubt, grid, values, scale, overlay),
+        "applicable": _drawn(area, grid, applicable, sides, overlay),
+    }
 
 
 @mpl.rc_context(STYLE)
@@ -109,16 +111,19 @@ def unit_figure(grid: Grid, units: GeoDataFrame, label: str, region: GeoSeries |
     return as_address(figure)
 
 
-def _spare_extremes(image: AxesImage, values: np.ndarray) -> str:
-    """Keep a few wild pixels from taking all the colours. Returns the legend's open ends."""
-    known = values[np.isfinite(values)]
-    if not known.size:
-        return "neither"
-    low, high = np.percentile(known, [EXTREME_PERCENT, 100 - EXTREME_PERCENT])
+def _scale(values: np.ndarray, colours: str) -> tuple[ScalarMappable, str]:
+    """A scale in which a few wild pixels do not take all the colours, and its open ends."""
+    known = values[np.isfinite(values)] if np.isfinite(values).any() else np.arange(2)
+    least, low, high, most = np.percentile(known, [0, EXTREME_PERCENT, 100 - EXTREME_PERCENT, 100])
     if low == high:
-        return "neither"
-    image.set_clim(low, high)
-    return ("neither", "min", "max", "both")[(known.min() < low) + 2 * (known.max() > high)]
+        low, high = least, most
+    scale = ScalarMappable(Normalize(low, high), mpl.colormaps[colours].resampled(MOST_COLOURS))
+    return scale, ("neither", "min", "max", "both")[int(least < low) + 2 * int(most > high)]
+
+
+def _classes(colours: Sequence[str]) -> ScalarMappable:
+    """A scale for positions in a list of colours."""
+    return ScalarMappable(Normalize(-0.5, len(colours) - 0.5), ListedColormap(list(colours)))
 
 
 def _large(grid: Grid) -> tuple[Figure, Axes]:
@@ -138,16 +143,10 @@ def _tallness(grid: Grid) -> float:
     return grid.height * down_m / (grid.width * across_m)
 
 
-def _draw(
-    axes: Axes, grid: Grid, values: np.ndarray, colours: Colormap, overlay: Overlay
-) -> AxesImage:
-    plots, region = overlay
-    image = axes.imshow(
-        values,
-        cmap=colours.with_extremes(bad=EMPTY),
-        extent=(0, grid.width, grid.height, 0),
-        interpolation="none",
-    )
+def _drawn(
+    figure: Figure, grid: Grid, values: np.ndarray, scale: ScalarMappable, overlay: Overlay
+) -> str:
+    axes, (plots, region) = figure.axes[0], overlay
     if region is not None:
         tolerance = grid.width / values.shape[1] / 2
         outlines = shapely.simplify(shapely.boundary(in_pixels(region, grid)), tolerance)
@@ -155,12 +154,31 @@ def _draw(
         axes.add_collection(LineCollection(lines, colors="#222222", lw=0.7), autolim=False)
     if plots is not None:
         x, y = shapely.get_coordinates(shapely.point_on_surface(in_pixels(plots, grid))).T
-        size = float(np.clip(2500 / len(x), 2, 12)) * axes.figure.bbox.width / 850
+        size = float(np.clip(2500 / len(x), 2, 12)) * figure.bbox.width / 850
         dots: Any = {"edgecolors": "black", "lw": 0.4, "rasterized": len(x) > 1000}
         axes.scatter(x, y, size, "white", label="Plots used", **dots)
         axes.legend(loc="upper right", framealpha=0.85, edgecolor="none", fontsize=9)
     _frame(axes, grid)
-    return image
+    figure.set(gid="over", frameon=False)
+    svg, box = as_svg(figure), axes.get_position()
+    # matplotlib would take ten times as long over the pixels, and make them three times as large.
+    pixels = _png(values[::-1] if grid.transform.e > 0 else values, scale)
+    under = (
+        f'<image x="{box.x0:%}" y="{1 - box.y1:%}" width="{box.width:%}" height="{box.height:%}" '
+        f'preserveAspectRatio="none" style="image-rendering: pixelated" href="{pixels}"/>'
+    )
+    return address("image/svg+xml", svg.replace(b'<g id="over">', f"{under}<g>".encode(), 1))
+
+
+def _png(values: np.ndarray, scale: ScalarMappable) -> str:
+    """The address of a picture with one byte for each pixel."""
+    count = scale.cmap.N
+    shades = (np.asarray(scale.norm(values)) * count).clip(0, count - 1)
+    picture = Image.fromarray(np.where(np.isnan(values), count, shades).astype(np.uint8))
+    palette = scale.cmap.with_extremes(over=EMPTY)(np.arange(count + 1), bytes=True)
+    picture.putpalette(palette[:, :3].tobytes())
+    picture.save(content := io.BytesIO(), "png", compress_level=1)
+    return address("image/png", content.getvalue())
 
 
 def _frame(axes: Axes, grid: Grid) -> None:

@@ -1,15 +1,23 @@
 """Reports as a browser sees them."""
 
 import base64
+import io
 import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from affine import Affine
+from geopandas import GeoSeries
+from PIL import Image
+from scipy.ndimage import binary_fill_holes
 from shapely import box
 
 import gee_forest as gf
+from gee_forest.cog import cog_writer
+from gee_forest.grid import Grid
+from gee_forest.report.maps import Overlay, map_figure
 from tests.makers import NORTH, UTM, WEST, write_layer
 
 NAMES = ["<script>console.error(1)</script>", "=1+1", "东山林场 1 班", "$x$ & <b>y</b>"]
@@ -101,3 +109,23 @@ def test_contributions_bear_the_ids_of_the_plots_that_were_fitted(small):
     page = (small.results / "report.html").read_text(encoding="utf-8")
     listed = re.findall(r"<td>(P\d+)</td>", page.partition("Contribution of each plot")[2])
     assert listed == list(small.plots["plot"].drop(3)) and "less 1 dropped" in page
+
+
+@pytest.mark.parametrize("down", [-10, 10])
+def test_a_plot_is_drawn_on_its_pixel_with_north_up(tmp_path, browser, down):
+    top = NORTH if down < 0 else NORTH - 400
+    grid, values = Grid(UTM, Affine(10, 0, WEST, 0, down, top), 40, 60), np.zeros((1, 40, 60))
+    values[0, 4:12, 6:18] = 1  # In the north-west, once the rows run the grid's way.
+    with cog_writer(tmp_path / "map.tif", grid, bands={"v": None}, title="", command="") as write:
+        write(grid.whole, values if down < 0 else values[:, ::-1])
+    plots = GeoSeries.from_xy([WEST + 120], [NORTH - 80], crs=UTM)
+    page = browser.new_page()
+    page.goto(map_figure(tmp_path / "map.tif", "v", Overlay(plots, None)))
+
+    seen = np.array(Image.open(io.BytesIO(page.screenshot())).convert("RGB"))[:, :650].astype(int)
+    land, patch = (np.abs(seen - one).max(axis=2) < 9 for one in ((68, 1, 84), (253, 231, 37)))
+    (north, west), (south, _) = np.argwhere(land).min(axis=0), np.argwhere(land).max(axis=0)
+    centre = [north + (south - north) * 8 / 40, west + (south - north) * 12 / 40]
+    assert np.argwhere(patch).mean(axis=0) == pytest.approx(centre, abs=2)
+    dot = binary_fill_holes(patch) & ~patch
+    assert np.argwhere(dot).mean(axis=0) == pytest.approx(centre, abs=2)
