@@ -13,6 +13,7 @@ import rasterio.shutil
 from joblib import cpu_count
 from numpy.typing import NDArray
 from rasterio._err import CPLE_BaseError
+from rasterio.enums import Resampling
 from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
@@ -23,6 +24,8 @@ from gee_forest.grid import Grid, Tile
 
 SOFTWARE = "gee_forest"
 BLOCK = 512
+TILED = {"tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK, "interleave": "band"}
+CUT_SHORT = "the file is cut short"
 # A band's tag CLASS_7 holds the label of the value 7.
 CLASS_TAG = "CLASS_"
 
@@ -55,7 +58,7 @@ def cog_writer(
     bands: Mapping[str, str | None],
     title: str,
     command: str,
-    resampling: str = "AVERAGE",
+    resampling: str = "average",
     dtype: str = "float32",
     nodata: float = np.nan,
 ) -> Iterator[TileWriter]:
@@ -71,9 +74,8 @@ def cog_writer(
         # The format's layout needs all pixels first, so they go to a plain GeoTIFF.
         plain = Path(folder) / "plain.tif"
         shape = {"count": len(bands), "height": grid.height, "width": grid.width}
-        place = {"crs": grid.crs, "transform": grid.transform}
-        storage = {"dtype": dtype, "tiled": True, "blockxsize": BLOCK, "blockysize": BLOCK}
-        with rasterio.open(plain, "w+", nodata=nodata, **shape, **place, **storage) as dataset:
+        place = {"crs": grid.crs, "transform": grid.transform, **TILED}
+        with rasterio.open(plain, "w+", dtype=dtype, nodata=nodata, **shape, **place) as dataset:
             dataset.descriptions = tuple(bands)
             dataset.units = tuple(unit or "" for unit in bands.values())
             dataset.update_tags(
@@ -81,35 +83,40 @@ def cog_writer(
                 TIFFTAG_SOFTWARE=f"{SOFTWARE} {command} {__version__}",
             )
             yield TileWriter(dataset)
-        # GDAL does not raise when a file's last blocks fail to reach the disk.
-        cells = _padded(grid.height) * _padded(grid.width) * len(bands)
-        if plain.stat().st_size < cells * np.dtype(dtype).itemsize:
-            raise RasterioIOError("the file is cut short")
+        _require_all_blocks(plain)
+        with rasterio.open(plain, "r+") as dataset:
+            halvings = (_blocks(max(dataset.shape)) - 1).bit_length()  # Until it fits one block.
+            dataset.build_overviews([2 << n for n in range(halvings)], Resampling[resampling])
+        _require_all_blocks(plain, halvings)
+        # The COG driver takes twice as long, and before GDAL 3.11 it cannot keep bands apart.
         rasterio.shutil.copy(
             plain,
             finished,
-            driver="COG",
+            driver="GTiff",
+            copy_src_overviews=True,
             compress="DEFLATE",
-            level=1,
-            predictor="YES" if dtype == "float32" else "NO",
-            resampling=resampling,
-            overview_compress="DEFLATE",
+            zlevel=1,
+            predictor=3 if dtype == "float32" else 1,
             num_threads=cpu_count(),
             bigtiff="IF_SAFER",
+            **TILED,
         )
-        # The last block is written last, so it shows whether the copy is whole.
         with rasterio.open(finished) as dataset:
-            if not _ends_with_its_last_block(dataset, finished.stat().st_size):
-                raise RasterioIOError("the file is cut short")
+            # The block that is written last shows whether the copy is whole.
+            last = _blocks(dataset.height) - 1, _blocks(dataset.width) - 1
+            if not dataset.get_tag_item(f"BLOCK_SIZE_{last[1]}_{last[0]}", "TIFF", dataset.count):
+                raise RasterioIOError(CUT_SHORT)
+            dataset.read(dataset.count, window=dataset.block_window(1, *last))
 
 
-def _ends_with_its_last_block(dataset: rasterio.DatasetReader, size: int) -> bool:
-    block = f"{_padded(dataset.width) // BLOCK - 1}_{_padded(dataset.height) // BLOCK - 1}"
-    offset, length = (
-        int(dataset.get_tag_item(f"BLOCK_{part}_{block}", "TIFF", dataset.count) or 0)
-        for part in ("OFFSET", "SIZE")
-    )
-    return length > 0 and offset + length <= size
+def _require_all_blocks(plain: Path, halvings: int = 0) -> None:
+    """GDAL does not raise when a file's last blocks fail to reach the disk."""
+    with rasterio.open(plain) as dataset:
+        levels = (2**level for level in range(halvings + 1))
+        blocks = sum(_blocks(dataset.height, one) * _blocks(dataset.width, one) for one in levels)
+        block_bytes = BLOCK**2 * dataset.count * np.dtype(dataset.dtypes[0]).itemsize
+    if plain.stat().st_size < blocks * block_bytes:
+        raise RasterioIOError(CUT_SHORT)
 
 
 @contextmanager
@@ -141,5 +148,5 @@ def class_names(path: Path, band: int = 1) -> dict[str, int]:
     return dict(sorted(values.items(), key=lambda item: item[1]))
 
 
-def _padded(pixels: int) -> int:
-    return -(-pixels // BLOCK) * BLOCK
+def _blocks(pixels: int, shrink: int = 1) -> int:
+    return -(-pixels // (shrink * BLOCK))

@@ -96,3 +96,20 @@ def feature_images(inputs):
     stack, whole = inputs.stack(inputs.features), inputs.grid.whole
     stack.prepare([whole])
     return dict(zip((one.name for one in inputs.features), stack.read(whole), strict=True))
+
+
+def require_cloud_optimised(path):
+    """Tiled, with every directory before the pixels, and those from the smallest overview up.
+
+    GDAL 3.10 gives its tag LAYOUT only to files whose bands are interleaved by pixel.
+    """
+    with rasterio.open(path) as dataset:
+        assert set(dataset.block_shapes) == {(512, 512)}
+        levels = [None, *range(len(dataset.overviews(1)))]
+        directories, pixels = (
+            [int(dataset.get_tag_item(name, "TIFF", 1, level)) for level in levels]
+            for name in ("IFD_OFFSET", "BLOCK_OFFSET_0_0")
+        )
+        assert max(dataset.shape) <= 512 * 2 ** (len(levels) - 1)
+    places = [*directories, *reversed(pixels)]
+    assert places[0] < 300 and places == sorted(places)

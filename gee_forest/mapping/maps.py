@@ -152,7 +152,7 @@ def _writers(
         if model.bands and bands_path:
             units = {one: model.unit if one in ("lower", "upper") else None for one in model.bands}
             # An average of `applicable` would be neither yes nor no.
-            bands = cog_writer(bands_path, grid, bands=units, resampling="NEAREST", **about)
+            bands = cog_writer(bands_path, grid, bands=units, resampling="nearest", **about)
             second = files.enter_context(bands)
         first: AbstractContextManager[TileWriter]
         if model.classes:

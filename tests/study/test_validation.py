@@ -7,7 +7,7 @@ import rasterio
 from sklearn.metrics import r2_score
 
 import gee_forest as gf
-from tests.makers import make_grid, read_raster, write_raster
+from tests.makers import make_grid, read_raster, require_cloud_optimised, write_raster
 
 LINEAR = '[model]\nname = "mlr"\nselection = "none"\n'
 
@@ -19,7 +19,7 @@ def scores(folder):
 def uncertainty(small):
     with rasterio.open(small.results / "uncertainty.tif") as raster:
         assert raster.descriptions == ("lower", "upper", "dissimilarity", "applicable")
-        assert raster.tags(ns="IMAGE_STRUCTURE")["LAYOUT"] == "COG"
+        require_cloud_optimised(raster.name)
         return raster.read()
 
 
