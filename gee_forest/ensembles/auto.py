@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gee_forest.ensembles.members import Member, members
+from gee_forest.ensembles.smooth import SmoothMember, joint_form
 from gee_forest.folds import group_numbers, splits
 from gee_forest.frozen.combinators import Blend
 from gee_forest.models.base import table
@@ -71,7 +72,12 @@ class AutoRegressor(RegressorMixin, BaseEstimator):
             return self.weights_ @ np.array([member.predict(X) for member in self.members_])
 
     def frozen_form(self) -> Blend:
-        return Blend(tuple(map(form_of, self.members_)), self.weights_, 0.0)
+        pairs = list(zip(self.members_, self.weights_, strict=True))
+        parts = [(form_of(one), size) for one, size in pairs if not isinstance(one, SmoothMember)]
+        if smooth := [pair for pair in pairs if isinstance(pair[0], SmoothMember)]:
+            parts.append((joint_form(smooth), 1.0))
+        forms, weights = zip(*parts, strict=True)
+        return Blend(forms, np.array(weights), 0.0)
 
     def details(self, feature_names: Sequence[str]) -> list[dict[str, Any]]:
         """Each member's weight and error."""

@@ -1,6 +1,6 @@
 """The blend's smooth members, and the two of them that add up one curve for each feature."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Self
 
 import numpy as np
@@ -46,9 +46,18 @@ class SmoothMember(RegressorMixin, BaseEstimator):
         return self.scale_ * np.concatenate([sum(t.apply(Z) for t in self.terms_) for Z in parts])
 
     def frozen_form(self) -> Form:
-        forms = tuple(term.form() for term in self.terms_)
-        total = Blend(forms, np.full(len(forms), self.scale_), self.intercept_)
-        return chain(self.clamp_.form(), total)
+        return joint_form([(self, 1.0)])
+
+
+def joint_form(members: Sequence[tuple[SmoothMember, float]]) -> Form:
+    """The weighted sum of members fitted on the same plots: one clamp and one plane serve all."""
+    terms = [(term, weight * one.scale_) for one, weight in members for term in one.terms_]
+    slopes = np.sum([size * term.slopes for term, size in terms if isinstance(term, Plane)], axis=0)
+    rest = [(term, size) for term, size in terms if not isinstance(term, Plane)]
+    kept, sizes = zip((Plane(slopes), 1.0), *rest, strict=True)
+    offset = sum(weight * one.intercept_ for one, weight in members)
+    total = Blend(tuple(term.form() for term in kept), np.array(sizes), offset)
+    return chain(members[0][0].clamp_.form(), total)
 
 
 def linear(sample: Sample) -> list[Term]:
