@@ -32,7 +32,6 @@ def run_each(
     """
     # Both settings belong to the process, so threads that set and restore them could leave any.
     with threadpool_limits(1), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"sklearn\.neural_network")
         team, is_cut_short = _Team(jobs, on_threads), True
         try:
             for _ in jobs:
