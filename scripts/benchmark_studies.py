@@ -1,9 +1,9 @@
 """Whole studies through the command, from plot file to report, beside `plain_study.py`.
 
-Usage: python scripts/benchmark_studies.py [SIZE ...]
+Usage: python scripts/benchmark_studies.py [SIZE ...] [--models rf auto]
 
-The script and the column `rf` fit the same forest. The default model does more, and errs less;
-at the usual size it is also set beside a script that blends the same kinds of model.
+Each size runs twice: with the same forest on both sides, and with the default model beside a
+script that blends the same kinds of model.
 """
 
 import argparse
@@ -17,6 +17,8 @@ import pandas as pd
 from harness import FOREST, STUDY, Measured, measure, write_inputs
 
 SCRIPT = Path(__file__).with_name("plain_study.py")
+# Each one's settings in the study file, and arguments of the script.
+MODELS = {"rf": (FOREST, []), "auto": ("", ["blend"])}
 SHORT_REPEATS = 3
 USUAL = {"side": 2000, "bands": 12, "plots": 300, "units": 200}
 SIZES = {
@@ -39,48 +41,45 @@ def run_study(folder: Path, model: str, repeats: int = 1) -> tuple[Measured, flo
     return min(runs), rmse, pd.read_csv(results / "estimates.csv").iloc[0]
 
 
-def compare(folder: Path, size: dict[str, int], seed: int) -> None:
-    write_inputs(folder, **size, seed=seed)
+def compare(folder: Path, size: dict[str, int], model: str) -> None:
+    settings, arguments = MODELS[model]
     repeats = SHORT_REPEATS if size in (SIZES["small"], USUAL) else 1
-    plain = min(measure(SCRIPT, folder) for _ in range(repeats))
+    plain = min(measure(SCRIPT, folder, *arguments) for _ in range(repeats))
     expected = json.loads(plain.output)
-    forest, forest_rmse, whole = run_study(folder, FOREST, repeats)
+    ours, rmse, whole = run_study(folder, settings, repeats)
     if abs(whole["mean"] - expected["mean"]) > whole["mean_se"]:
         sys.exit(f"The means differ: {whole['mean']} and the script's {expected['mean']}.")
-    default, default_rmse, _ = run_study(folder, "", repeats)
     cells = [
         f"{size['plots']:,} × {size['bands']} × {size['side'] ** 2 / 1e6:.3g}",
+        model,
         f"{plain} ({expected['uncertainty_seconds']:.1f} s)",
-        forest,
-        f"{plain.seconds / forest.seconds:.1f}",
-        default,
-        f"{plain.seconds / default.seconds:.1f}",
-        f"{expected['rmse']:.1f} / {forest_rmse:.1f} / {default_rmse:.1f}",
+        ours,
+        f"{plain.seconds / ours.seconds:.1f}",
+        f"{expected['rmse']:.1f} / {rmse:.1f}",
     ]
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
-    if size == USUAL:
-        blend = measure(SCRIPT, folder, "blend")
-        ratio, rmse = blend.seconds / default.seconds, json.loads(blend.output)["rmse"]
-        print(f"| The same, blended | {blend} | | | {default} | {ratio:.1f} | {rmse:.1f} |")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sizes", nargs="*", default=list(SIZES), help=f"of {', '.join(SIZES)}")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print(
-        "| Plots × features × million pixels | Script (of which uncertainty) | `rf` | Ratio "
-        "| Default | Ratio | RMSE |\n|---|--:|--:|--:|--:|--:|--:|"
+        "| Plots × features × million pixels | Model | Script (of which uncertainty) | gee_forest "
+        "| Ratio | RMSE |\n|---|---|--:|--:|--:|--:|"
     )
     with tempfile.TemporaryDirectory() as name:
         # Compile, or fill the disk's cache.
         write_inputs(Path(name), **SIZES["small"])
-        for model in (FOREST, ""):
-            run_study(Path(name), model)
+        for model in options.models:
+            run_study(Path(name), MODELS[model][0])
     for size in options.sizes:
         with tempfile.TemporaryDirectory() as name:
-            compare(Path(name), SIZES[size], options.seed)
+            write_inputs(Path(name), **SIZES[size], seed=options.seed)
+            for model in options.models:
+                compare(Path(name), SIZES[size], model)
 
 
 if __name__ == "__main__":

@@ -132,7 +132,7 @@ def show(job: str, peer: str, theirs: tuple[float, Any], ours: tuple[float, Any]
 
 class Measured(NamedTuple):
     seconds: float
-    gigabytes: float  # The peak of all its processes together, looked at 20 times a second.
+    gigabytes: float  # The peak of all its processes together, looked at ten times a second.
     output: str
 
     def __str__(self) -> str:
@@ -145,11 +145,11 @@ def measure(*arguments: str | Path) -> Measured:
     process = psutil.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True)
     for look in count():
         with suppress(psutil.NoSuchProcess):
-            if look % 20 == 0:
+            if look % 10 == 0:
                 family = [process, *process.children(recursive=True)]
             peak = max(peak, sum(one.memory_info().rss for one in family if one.is_running()))
         with suppress(subprocess.TimeoutExpired):
-            output, _ = process.communicate(timeout=0.05)
+            output, _ = process.communicate(timeout=0.1)
             break
     if process.returncode:
         sys.exit(f"{arguments} failed.")

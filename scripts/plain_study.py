@@ -23,25 +23,33 @@ from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import NearestNeighbors
 
 ROWS_AT_ONCE = 256
+KERNEL_CENTRES = 300
 
 
-def blend():
+def blend(plots):
     """The kinds of model that gee_forest blends by default, with less tuning."""
     from sklearn.ensemble import (
         ExtraTreesRegressor,
         HistGradientBoostingRegressor,
         StackingRegressor,
     )
+    from sklearn.kernel_approximation import Nystroem
     from sklearn.kernel_ridge import KernelRidge
-    from sklearn.linear_model import LinearRegression, RidgeCV
+    from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import SplineTransformer, StandardScaler
+
+    def kernel(alpha, gamma):
+        if plots <= KERNEL_CENTRES:
+            return make_pipeline(StandardScaler(), KernelRidge(alpha, kernel="rbf", gamma=gamma))
+        basis = Nystroem(gamma=gamma, n_components=KERNEL_CENTRES, random_state=0)
+        return make_pipeline(StandardScaler(), basis, Ridge(alpha))
 
     members = {
         "linear": make_pipeline(StandardScaler(), RidgeCV()),
         "splines": make_pipeline(SplineTransformer(degree=1), RidgeCV()),
-        "wide": make_pipeline(StandardScaler(), KernelRidge(0.01, kernel="rbf", gamma=0.01)),
-        "narrow": make_pipeline(StandardScaler(), KernelRidge(0.1, kernel="rbf", gamma=0.04)),
+        "wide": kernel(0.01, 0.01),
+        "narrow": kernel(0.1, 0.04),
         "trees": ExtraTreesRegressor(120, min_samples_leaf=2, n_jobs=-1, random_state=0),
         "boosting": HistGradientBoostingRegressor(learning_rate=0.05, max_depth=4),
     }
@@ -56,7 +64,7 @@ source = rasterio.open(folder / "bands.tif")
 X, y = np.array(list(source.sample(plots[["x", "y"]].to_numpy()))), plots["volume"].to_numpy()
 
 forest = RandomForestRegressor(300, max_features=1 / 3, min_samples_split=5, n_jobs=-1)
-model = blend() if "blend" in sys.argv[2:] else forest.set_params(random_state=0)
+model = blend(len(y)) if "blend" in sys.argv[2:] else forest.set_params(random_state=0)
 residuals = y - cross_val_predict(model, X, y, cv=KFold(5, shuffle=True, random_state=0))
 model.fit(X, y)
 trees = getattr(model, "named_estimators_", {}).get("trees", model)
