@@ -1,6 +1,5 @@
 """What has been fetched, kept per feature in files that are never edited."""
 
-import hashlib
 import io
 import logging
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from xxhash import xxh3_128_digest
 
 from gee_forest.earthengine.lattice import BLOCK, group_by_square, pick
 from gee_forest.files import atomic, fingerprint
@@ -17,9 +17,9 @@ from gee_forest.grid import Tile
 logger = logging.getLogger(__name__)
 
 # Raise this when a change to the translation or the files makes earlier entries wrong.
-CACHE_VERSION = 2
+CACHE_VERSION = 3
 SAMPLE = np.dtype([("pixel", "<i8", 2), ("value", "<f4")])
-DIGEST_BYTES = hashlib.sha256().digest_size
+DIGEST_BYTES = 16
 
 
 class FeatureCache:
@@ -90,8 +90,9 @@ def save_array(path: Path, array: NDArray) -> None:
     """Write a NumPy file followed by its checksum."""
     content = io.BytesIO()
     np.save(content, array)
+    content.write(xxh3_128_digest(content.getbuffer()))
     with atomic(path) as scratch:
-        scratch.write_bytes(content.getvalue() + hashlib.sha256(content.getvalue()).digest())
+        scratch.write_bytes(content.getbuffer())
 
 
 def load_array(path: Path) -> NDArray | None:
@@ -100,8 +101,7 @@ def load_array(path: Path) -> NDArray | None:
         stored = path.read_bytes()
     except FileNotFoundError:
         return None
-    content, digest = stored[:-DIGEST_BYTES], stored[-DIGEST_BYTES:]
-    if hashlib.sha256(content).digest() == digest:
-        return np.load(io.BytesIO(content))
+    if xxh3_128_digest(stored[:-DIGEST_BYTES]) == stored[-DIGEST_BYTES:]:
+        return np.load(io.BytesIO(stored))
     logger.warning("The cache file %s is damaged and will be fetched again.", path)
     return None

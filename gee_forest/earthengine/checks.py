@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from pyproj import Geod, Transformer
 
-from gee_forest.earthengine.cache import FeatureCache
 from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.sensors import SENSORS
 from gee_forest.features.sources import AssetBand, Scenes
-from gee_forest.grid import Grid, Tile
+from gee_forest.grid import Grid
 
 logger = logging.getLogger(__name__)
 
@@ -92,9 +91,9 @@ def check_placement(grid: Grid, locate: Callable[[float, float], tuple[float, fl
         )
 
 
-def check_agreement(caches: list[FeatureCache], downloaded: set[Tile], folder: Path) -> None:
-    """The model was fitted to the samples, and the map is made from the blocks."""
-    if count := sum(cache.disagreements(downloaded) for cache in caches):
+def warn_of_disagreements(count: int, folder: Path) -> None:
+    """The model was fitted to the samples, and the map is made from blocks and exports."""
+    if count:
         logger.warning(
             "%d values sampled at the plots differ from the pixels downloaded now. The catalogue "
             "may have changed since; to fetch both afresh, delete %s and the results.",

@@ -15,6 +15,7 @@ from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from gee_forest.earthengine.cache import look_up
+from gee_forest.earthengine.checks import warn_of_disagreements
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.engine import EarthEngine
 from gee_forest.earthengine.manifest import (
@@ -91,6 +92,7 @@ class CollectedEngine(EarthEngine):
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
         for rest, its_tiles in self._uncollected(expressions, tiles):
             super().prepare(rest, its_tiles)
+        warn_of_disagreements(sum(map(self._disagreements, expressions)), self._folder)
 
     def pending_download(
         self, expressions: Sequence[Expression], tiles: Sequence[Tile]
@@ -177,6 +179,15 @@ class CollectedEngine(EarthEngine):
                 values[:, *part.within(tile)] = read_piece(path, bands, part.within(piece))
         return _blanked(values)
 
+    def _disagreements(self, expression: Expression) -> int:
+        """How many of a few sampled pixels have another value in a collected image."""
+        samples, count = self._cache(expression).samples() if self._images else [], 0
+        for pixel, value in samples[:: len(samples) // SPOT_CHECKS + 1]:
+            tile = Tile(*(pixel - self._place[:2]).tolist(), 1, 1)
+            if None not in self._sources([expression], tile):
+                count += not np.array_equal(self.read([expression], tile).item(), value, True)
+        return count
+
     def _spot_check(
         self,
         expressions: Sequence[Expression],
@@ -194,7 +205,7 @@ class CollectedEngine(EarthEngine):
                 raise InputError(
                     f"A sample table in {self._exports} differs from what Earth Engine gives at "
                     "its pixels. If a spreadsheet saved it, download it again. If the imagery has "
-                    "changed, export it anew with `gee-forest tasks retry --id ID`."
+                    f"changed, delete {self._folder} and run `gee-forest tasks retry --id ID`."
                 )
 
     def _in_tables(

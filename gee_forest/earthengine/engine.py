@@ -30,11 +30,11 @@ from gee_forest.earthengine.cache import (
 )
 from gee_forest.earthengine.checks import (
     Asset,
-    check_agreement,
     check_asset_band,
     check_asset_id,
     check_placement,
     check_scenes,
+    warn_of_disagreements,
 )
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of
@@ -126,8 +126,9 @@ class EarthEngine:
         downloads = self._downloads(expressions, tiles)
         self._run(self._download, downloads, "Downloading")
         if downloads:
-            caches = [self._cache(expression) for expression in dict.fromkeys(expressions)]
-            check_agreement(caches, {download.block for download in downloads}, self._folder)
+            new = {download.block for download in downloads}
+            count = sum(self._cache(one).disagreements(new) for one in set(expressions))
+            warn_of_disagreements(count, self._folder)
 
     def pending_download(
         self, expressions: Sequence[Expression], tiles: Sequence[Tile]

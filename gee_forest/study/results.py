@@ -31,6 +31,8 @@ FORMAT = 1
 LEDGER = "run.json"
 # It holds a map's class names. A GIS adds statistics to it, which outdates nothing.
 SIDECAR = ".aux.xml"
+# The collected files that a step may read in place of asking Earth Engine.
+EXPORTED = {"sample": "exports/samples-*/samples-*.csv", "map": "exports/*/*-*.tif*"}
 REMOVED = "was out of date and is removed."
 
 Facts = dict[str, Any]
@@ -47,6 +49,8 @@ class Record:
     # The marks of the steps before it. With other libraries or imagery, a step that is repeated
     # may write other files under the same key.
     built_on: dict[str, str]
+    # No key holds them, as a step may collect them itself, and they may be deleted afterwards.
+    exports: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if any(Path(name).name != name for name in self.files):
@@ -104,7 +108,14 @@ class ResultsFolder:
     def if_whole(self, record: Record, folder: Path) -> Outcome | None:
         files = {n: one for n, one in record.files.items() if not n.endswith(SIDECAR)}
         is_whole = all(self.hashes.holds(folder / name, one) for name, one in files.items())
-        return Outcome(record, folder) if is_whole else None
+        exports = {self.study.parent / name: one for name, one in record.exports.items()}
+        is_outdated = any(path.exists() and self.hashes(path) != exports[path] for path in exports)
+        return Outcome(record, folder) if is_whole and not is_outdated else None
+
+    def exports(self, step: str) -> dict[str, str]:
+        top = self.study.parent
+        paths = sorted(top.glob(EXPORTED[step])) if step in EXPORTED else []
+        return {path.relative_to(top).as_posix(): self.hashes(path) for path in paths}
 
     def require_free(self, names: Iterable[str]) -> None:
         """Refuse to write where a file of someone else's lies."""
@@ -238,9 +249,11 @@ class Steps:
         folder.with_suffix(".json").unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        facts = work(folder)
+        before, facts = self.folder.exports(step), work(folder)
+        exports = self.folder.exports(step) | before
         files = {path.name: self.folder.hashes(path) for path in sorted(folder.iterdir())}
         marks = {name: one.record.mark for name, one in self.done.items()}
-        record = Record(self.keys[step], files, round(perf_counter() - started, 2), facts, marks)
+        seconds = round(perf_counter() - started, 2)
+        record = Record(self.keys[step], files, seconds, facts, marks, exports)
         write_json(folder.with_suffix(".json"), asdict(record))
         return Outcome(record, folder)

@@ -87,7 +87,7 @@ def _by_region(
     pixels = land_pixels(lands, inputs.grid, inputs.settings.output.tile_size)
     blocks = engine.blocks_under(list(pixels))
     held, begun = (engine.cached_share(e, blocks) for e in (features, layers_of(model, features)))
-    if begun > held:
+    if begun and begun >= held:
         return Plan(True, "its results are already in the cache, in whole or in part", True)
     if sum(pixels.values()) < LEAST_PIXELS:
         return Plan(False, "the region is so small that its features are downloaded anyway")

@@ -150,6 +150,7 @@ def test_many_plots_are_sampled_through_tables(new_study, earth_engine, monkeypa
     with pytest.raises(gf.EarthEngineError, match="still running"):
         study.sample()
     study.sample()
+    assert study.sample().ran == ()
     expected = (plain.results / "samples.csv").read_bytes()
     assert b"masked pixel" in expected
     assert (study.results / "samples.csv").read_bytes() == expected
@@ -157,6 +158,9 @@ def test_many_plots_are_sampled_through_tables(new_study, earth_engine, monkeypa
     study.sample()
     assert len(earth_engine.batch.operations) == 3
     assert points_sampled(earth_engine) <= 2 * SPOT_CHECKS
+    table = next(study.path.with_name("exports").glob("*/*.csv"))
+    table.write_bytes(table.read_bytes() + b"\n")
+    assert study.sample().ran == ("sample",)
 
 
 def test_a_table_serves_only_its_own_pixels_and_features(new_study, earth_engine):
@@ -312,7 +316,8 @@ def test_a_repeated_task_replaces_what_was_collected(new_study, earth_engine):
     first = export(study := new_study(), wait=True)
     (task,), (folder,) = first.tasks, first.collected
     before = read_raster(folder / "map.tif")
-    assert "delete the study's map.tif" in str(tasks(study, "retry", task.id))
+    assert study.map().ran == ("map",) and study.map().ran == ()
+    tasks(study, "retry", task.id)
     tasks(study, "wait")
     # As if its sources had changed meanwhile. The file keeps its size.
     bucket, name = earth_engine.buckets["test-bucket"], f"{task.name}-{0:010d}-{0:010d}.tif"
@@ -322,3 +327,18 @@ def test_a_repeated_task_replaces_what_was_collected(new_study, earth_engine):
     tasks(study, "collect")
     assert read_raster(folder / "map.tif")[100, 100] == 123 != before[100, 100]
     assert len(earth_engine.requests("storageDownload")) == 1
+    assert study.map().ran == ("map",)
+    assert read_raster(study.results / "map.tif")[100, 100] == 123
+
+    # Replaced by hand, as from Drive.
+    with rasterio.open(folder / name) as piece:
+        values = piece.read(1)
+    content = (folder / name).read_bytes()
+    for value in np.unique(values[values > 0]):
+        content = content.replace(value.tobytes(), new)
+    (folder / name).write_bytes(content)
+    tasks(study, "collect")
+    assert read_raster(folder / "map.tif")[90, 90] == 123 != before[90, 90]
+    assert any("differ from the pixels" in note for note in study.map().notes)
+    shutil.rmtree(folder)
+    assert study.map().ran == ()

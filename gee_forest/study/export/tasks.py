@@ -14,7 +14,6 @@ from gee_forest.errors import EarthEngineError, GeeForestError, InputError, list
 from gee_forest.study.display import summary_html
 from gee_forest.study.export.collect import collect, manifest_of
 from gee_forest.study.inputs import Inputs
-from gee_forest.study.steps import MAP, SAMPLES
 
 if TYPE_CHECKING:
     from gee_forest.study.study import Study
@@ -103,17 +102,10 @@ def start(inputs: Inputs, exports: Sequence[Export], to: Destination) -> list[Ta
 
 def _retry(inputs: Inputs, found: Sequence[Task]) -> TaskList:
     """What was collected of an earlier attempt stays on disk, but no longer counts."""
-    notes = []
     for task in found:
-        manifest = manifest_of(inputs, task)
-        if task.state in ("succeeded", "unknown") and manifest and manifest.files:
+        if task.state in ("succeeded", "unknown") and (manifest := manifest_of(inputs, task)):
             manifest.model_copy(update={"files": {}}).save(inputs.exports / task.name)
-            result = SAMPLES if manifest.what == "samples" else MAP
-            notes.append(
-                f"Results that were made from {task.name} stay as they are. If its sources have "
-                f"changed, collect it, delete the study's {result} and run the study again."
-            )
-    return TaskList(tuple(inputs.tasks.retry(found)), notes=tuple(notes))
+    return TaskList(tuple(inputs.tasks.retry(found)))
 
 
 def collect_all(inputs: Inputs, found: Sequence[Task], *, anew: bool) -> TaskList:
