@@ -193,7 +193,8 @@ SENSORS = {
         collections=("JAXA/ALOS/PALSAR/YEARLY/SAR_EPOCH",),
         first_day=date(2015, 1, 1),
         bands={"HH": Band(25), "HV": Band(25)},
-        cloud_masks={"qa": CloudMask(_one_of("qa", 255, 50), "no layover or shadow")},
+        # Land and water. The catalogue does not list 1 and 4, their codes where ScanSAR fills gaps.
+        cloud_masks={"qa": CloudMask(_one_of("qa", 255, 50, 1, 4), "no layover or shadow")},
         credit="PALSAR-2 mosaic by JAXA.",
         quantity="backscatter in dB",
         scale=20,

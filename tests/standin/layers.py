@@ -83,7 +83,8 @@ def palsar(year):
 
     def quality(x, y):
         is_layover = elevation(x + 1, y) - elevation(x, y) > 0.5
-        return np.select([is_inside(LAKE, x, y), is_layover], [50, 100], 255)
+        is_scansar = x > (BOUNDS[0] + BOUNDS[2]) / 2
+        return np.select([is_inside(LAKE, x, y), is_layover, is_scansar], [50, 100, 1], 255)
 
     bands = {"HH": amplitude(0), "HV": amplitude(1), "angle": (np.uint8, _everywhere(36))}
     return _layer(
