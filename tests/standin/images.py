@@ -71,6 +71,8 @@ def _pairs(name, first, second):
             f"Image.{name}: Images must contain the same number of bands or only 1 band. "
             f"Got {len(a)} and {len(b)}."
         )
+    if len(a) != len(b):
+        a, b = ([bands[0].kept()] if len(bands) == 1 else bands for bands in (a, b))
     names = second.names if len(b) > len(a) else first.names
     return [(label, a[n % len(a)], b[n % len(b)]) for n, label in enumerate(names)]
 

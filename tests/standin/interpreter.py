@@ -46,13 +46,19 @@ def _supported(name):
     return set(signature(IMPLEMENTATIONS[name]).parameters)
 
 
+def _kept(value):
+    if not isinstance(value, Image):
+        return value
+    return replace(value, bands=[band.kept() for band in value.bands])
+
+
 def _for_all_scenes(value):
     """An image that a mapped function takes from outside is computed once, not for each scene."""
     if not isinstance(value, Image):
         return value
 
     def lasting(band):
-        return replace(band, compute=lambda pixels: band.at(pixels.lasting or pixels))
+        return replace(band, compute=lambda pixels: (pixels.lasting or pixels).once(band.compute))
 
     return replace(value, bands=[lasting(band) for band in value.bands])
 
@@ -68,7 +74,8 @@ class Interpreter:
 
     def _reference(self, key, variables, memo):
         if key not in memo:
-            memo[key] = self._evaluate(self.expression["values"][key], variables, memo)
+            node = self.expression["values"][key]
+            memo[key] = self._evaluate(node, variables, memo, is_shared=True)
         return memo[key]
 
     def _variables(self, node):
@@ -91,11 +98,13 @@ class Interpreter:
             self._needs[id(node)] = needs - set(bound)
         return self._needs[id(node)]
 
-    def _evaluate(self, node, variables, memo):
+    def _evaluate(self, node, variables, memo, is_shared=False):
+        """The client writes a value in place unless several others use it."""
+        keep = _kept if is_shared else lambda value: value
         if self._variables(node):
-            return self._compute(node, variables, memo)
+            return keep(self._compute(node, variables, memo))
         if id(node) not in self._fixed:
-            self._fixed[id(node)] = self._compute(node, {}, {})
+            self._fixed[id(node)] = keep(self._compute(node, {}, {}))
         return _for_all_scenes(self._fixed[id(node)]) if variables else self._fixed[id(node)]
 
     def _compute(self, node, variables, memo):

@@ -221,7 +221,11 @@ class Band:
     projection: Projection | Callable | None = None
 
     def at(self, pixels):
-        return pixels.once(self.compute)
+        return self.compute(pixels)
+
+    def kept(self):
+        """For a band with several readers. To keep every step's values would take gigabytes."""
+        return replace(self, compute=lambda pixels: pixels.once(self.compute))
 
 
 @dataclass(frozen=True)

@@ -70,15 +70,24 @@ def folder(tmp_path_factory, earth_engine_server):
             for band in scene.bands:
                 if band.startswith(("B", "SR_B", "QA_", "SCL")):
                     save(scene.raster(band), place / f"{band}.tif", **sun)
-    # It holds the patch that is always cloudy and the edge of one scene, within one block.
+    # It holds the patch that is always cloudy and the edge of one scene.
     west, south = world.bounds[:2]
     box = shapely.box(west + 1600, south + 450, west + 2280, south + 1300)
     write_layer(folder / "region.gpkg", [box], world.crs)
     return folder
 
 
+@pytest.fixture(scope="module")
+def small_blocks():
+    """The stand-in computes whole blocks. These fit the region, which still spans two at 10 m."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("engine", "cache"):
+            patch.setattr(f"gee_forest.earthengine.{module}.BLOCK", 112)
+        yield
+
+
 @pytest.fixture(scope="module", params=CASES)
-def both(request, folder, earth_engine_server):
+def both(request, folder, earth_engine_server, small_blocks):
     imagery, nir = CASES[request.param]
     start, end = World.shaded_period
     common = {"imagery": imagery, "nir": nir, "start": start, "end": end, "terrain": list(FEATURES)}
