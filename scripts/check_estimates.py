@@ -181,7 +181,7 @@ def check_lidar(folder, samples):
     found = pd.concat(tables)
     print(f"Lidar, {len(whole.truth)} pixels, {samples} random samples of 100:")
     report("random", tables)
-    stated = (found["field_se"] ** 2).mean() / (found["mean_se"] ** 2).mean()
+    stated = (found["field_mean_se"] ** 2).mean() / (found["mean_se"] ** 2).mean()
     actual = found["field_mean"].var() / ((found["mean"] - found["truth"]) ** 2).mean()
     print(f"  field-only variance over ours: {stated:.2f} stated, {actual:.2f} actual")
     print(f"Lidar, blocks without plots, {samples // 20} samples:")

@@ -2,22 +2,14 @@
 
 import numpy as np
 
-from gee_forest.estimation.design import (
-    Estimate,
-    Layout,
-    Pairs,
-    cells,
-    combined,
-    design_mean,
-    ratio,
-)
+from gee_forest.estimation.design import Estimate, Layout, cells, combined, design_mean, ratio
 from gee_forest.estimation.mapped import Mapped
 from gee_forest.estimation.survey import WHOLE, Sample
 
 
 def assisted_means(mapped: Mapped, sample: Sample, layout: Layout) -> tuple[Estimate, np.ndarray]:
     """The estimates and their skewness. A unit with under two plots or clusters has no variance."""
-    pairs = Pairs.of(sample.members)
+    pairs = layout.pairs
     predicted = sample.predicted[pairs.plot]
     lacks_features = np.isnan(predicted)
     # Unmapped land counts with the unit's mean, so that is the prediction for its plots too.
@@ -25,18 +17,22 @@ def assisted_means(mapped: Mapped, sample: Sample, layout: Layout) -> tuple[Esti
     residuals = sample.observed[pairs.plot] - predicted
     residual = design_mean(pairs, residuals, layout)
     variance, df = residual.variance, residual.df
-    if mapped.clusters is not None:
-        variance = _with_first_phase(variance, mapped, sample, layout)
-    unseen = _unseen_share(mapped.unmapped, pairs, lacks_features, layout)
+    if mapped.clusters is not None:  # Mandallaz's external variances for two phases.
+        # Within a unit, residuals may follow the predictions, which only the field values show.
+        field = design_mean(pairs, sample.observed[pairs.plot], layout.unstratified()).variance
+        measured = np.minimum(ratio(layout.clusters_in(pairs), mapped.clusters, 1), 1)
+        variance = measured * field + (1 - measured) * variance
+        variance[WHOLE] = residual.variance[WHOLE] + mapped.first_phase[0][WHOLE]
+    unseen = _unseen_share(mapped.unmapped, lacks_features, layout)
     variance, blended = combined((variance, df), (mapped.gap_variance(unseen), np.inf))
     estimate = Estimate(mapped.mean + residual.mean, variance, np.where(variance > 0, blended, df))
-    cubes = _third_moment(pairs, residuals - residual.mean[pairs.unit], layout)
+    cubes = _third_moment(residuals - residual.mean[pairs.unit], layout)
     return estimate, ratio(cubes, variance**1.5, 0).clip(-1, 1)
 
 
-def _third_moment(pairs: Pairs, deviation: np.ndarray, layout: Layout) -> np.ndarray:
+def _third_moment(deviation: np.ndarray, layout: Layout) -> np.ndarray:
     """Of each unit's weighted mean, from its clusters' scores about their stratum's mean."""
-    weight = layout.weight[pairs.plot]
+    pairs, weight = layout.pairs, layout.weight[layout.pairs.plot]
     unit, cluster, of_pair = cells(pairs.unit, layout.cluster[pairs.plot])
     score = np.bincount(of_pair, deviation * ratio(weight, pairs.sum(weight)[pairs.unit], 0))
     *_, cell = cells(unit, layout.stratum[cluster])
@@ -44,24 +40,8 @@ def _third_moment(pairs: Pairs, deviation: np.ndarray, layout: Layout) -> np.nda
     return np.bincount(unit, centred**3, pairs.units)
 
 
-def _with_first_phase(
-    variance: np.ndarray, mapped: Mapped, sample: Sample, layout: Layout
-) -> np.ndarray:
-    """Mandallaz's external variances."""
-    assert mapped.clusters is not None
-    pairs = Pairs.of(sample.members)
-    # Within a unit, residuals may follow the predictions, which only the field values show.
-    field = design_mean(pairs, sample.observed[pairs.plot], layout.unstratified()).variance
-    measured = np.minimum(ratio(layout.clusters_in(pairs), mapped.clusters, 1), 1)
-    both = measured * field + (1 - measured) * variance
-    both[WHOLE] = variance[WHOLE] + mapped.first_phase[0][WHOLE]
-    return both
-
-
-def _unseen_share(
-    unmapped: np.ndarray, pairs: Pairs, lacks_features: np.ndarray, layout: Layout
-) -> np.ndarray:
+def _unseen_share(unmapped: np.ndarray, lacks_features: np.ndarray, layout: Layout) -> np.ndarray:
     """The unmapped share whose error the residuals cannot show, for want of plots on it."""
-    seen = design_mean(pairs, lacks_features.astype(float), layout).mean
-    chance = 2 * np.sqrt(ratio(unmapped * (1 - unmapped), layout.clusters_in(pairs), 0))
+    seen = design_mean(layout.pairs, lacks_features.astype(float), layout).mean
+    chance = 2 * np.sqrt(ratio(unmapped * (1 - unmapped), layout.clusters_in(layout.pairs), 0))
     return np.where(seen > 0, np.maximum(unmapped - seen - chance, 0), unmapped)

@@ -9,18 +9,10 @@ from gee_forest.errors import InputError
 from gee_forest.estimation import methods
 from gee_forest.estimation.design import Estimate, Layout, Pairs, ratio
 from gee_forest.estimation.error_matrix import Partition
-from gee_forest.estimation.survey import WHOLE, ClassAreas, Sample
+from gee_forest.estimation.survey import WHOLE, ClassAreas, Estimates, Sample
 
 MIN_PLOTS = 30
 MOST_UNCHECKED = 0.1  # The share of a map that may lie in classes with fewer than two plots.
-ACCURACY_COLUMNS = ["measure", "class", "estimate", "se", "lower", "upper"]
-
-
-@dataclass(frozen=True)
-class ClassEstimates:
-    table: pd.DataFrame  # A row for each unit and class. `mean` is a share, and `total` hectares.
-    accuracy: pd.DataFrame  # Of the whole's mapped land. Empty for pixel counts.
-    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,7 @@ def _sampled(plots: np.ndarray, part: np.ndarray, sizes: np.ndarray, layout: Lay
 
 def estimate_classes(
     areas: ClassAreas, sample: Sample, *, model_based: bool = False, min_plots: int = MIN_PLOTS
-) -> ClassEstimates:
+) -> Estimates:
     """Each class's area in each unit, and the map's accuracies, with 95 % intervals.
 
     A purposive sample, a unit with fewer than `min_plots` plots or clusters, and `model_based`
@@ -77,7 +69,7 @@ def estimate_classes(
     found = np.full((4, *mapped.shape), np.nan)
     found[0] = np.where(land > 0, ratio(mapped * land, land - hidden), 0)
     method = np.full(mapped.shape, methods.PIXEL_COUNT, dtype=object)
-    accuracy, notes = pd.DataFrame(columns=ACCURACY_COLUMNS), []
+    accuracy, notes = pd.DataFrame(), []
     pairs = Pairs.of(sample.members)
     if sample.design.kind != "purposive" and not model_based:
         plots = _numbered(sample, labels)
@@ -111,7 +103,7 @@ def estimate_classes(
         **{f"total{end}": one.ravel() for end, one in ends.items()},
         "method": method.ravel(),
     }
-    return ClassEstimates(pd.DataFrame(columns), accuracy, notes)
+    return Estimates(pd.DataFrame(columns), notes, accuracy)
 
 
 def _hectares(areas: ClassAreas, classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -119,10 +111,10 @@ def _hectares(areas: ClassAreas, classes: int) -> tuple[np.ndarray, np.ndarray, 
     mapped = np.asarray(areas.mapped_ha, float)
     if mapped.ndim != 2 or mapped.shape[1] != len(set(areas.labels)):
         raise InputError("mapped_ha needs a row for each unit and a column for each label.")
-    hidden = np.zeros(len(mapped)) if areas.unmapped_ha is None else areas.unmapped_ha
-    painted = np.zeros_like(mapped) if areas.painted_ha is None else areas.painted_ha
+    hidden = np.zeros(len(mapped)) + areas.unmapped_ha
+    painted = np.zeros(mapped.shape) + areas.painted_ha
     room = (0, 0), (0, classes - mapped.shape[1])
-    return np.pad(mapped, room), np.asarray(hidden, float)[:, None], np.pad(painted, room)
+    return np.pad(mapped, room), hidden[:, None], np.pad(painted, room)
 
 
 def _numbered(sample: Sample, labels: pd.Index) -> _Plots:
@@ -167,8 +159,9 @@ def _accuracy(plots: _Plots, cut: Partition, labels: pd.Index) -> pd.DataFrame:
     among = np.vstack([is_mapped, mapped == classes, (field == classes) & is_mapped & is_checked])
     measures = ["overall", *["users"] * len(labels), *["producers"] * len(labels)]
     names = pd.Series([None, *labels, *labels], dtype=object)
-    values = measures, names, *cut.accuracies(field == mapped, among)
-    return pd.DataFrame(dict(zip(ACCURACY_COLUMNS, values, strict=True)))
+    values = cut.accuracies(field == mapped, among).T
+    table = pd.DataFrame({"measure": measures, "class": names})
+    return table.join(pd.DataFrame(values, columns=["estimate", "se", "lower", "upper"]))
 
 
 def _unseen_notes(plots: _Plots, cut: Partition, labels: pd.Index, mapped: np.ndarray) -> list[str]:

@@ -4,7 +4,7 @@ Clusters count as drawn with replacement within strata, which is right for the t
 fractions of forest inventories, and cautious for a systematic sample.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -71,6 +71,7 @@ class Layout:
     weight: np.ndarray  # Of each plot.
     cluster: np.ndarray  # Of each plot.
     stratum: np.ndarray  # Of each cluster.
+    pairs: Pairs
 
     @classmethod
     def of(cls, design: Design, members: csr_array) -> "Layout":
@@ -83,7 +84,7 @@ class Layout:
         stratum = np.zeros(count, int)
         if design.stratum is not None:
             stratum = pd.factorize(np.asarray(design.stratum), use_na_sentinel=False)[0]
-        return cls(_weights(design, in_whole(members)), cluster, stratum[first])
+        return cls(_weights(design, in_whole(members)), cluster, stratum[first], Pairs.of(members))
 
     @property
     def has_clusters(self) -> bool:
@@ -93,7 +94,7 @@ class Layout:
         return np.bincount(cells(pairs.unit, self.cluster[pairs.plot])[0], minlength=pairs.units)
 
     def unstratified(self) -> "Layout":
-        return Layout(self.weight, self.cluster, np.zeros_like(self.stratum))
+        return replace(self, stratum=np.zeros_like(self.stratum))
 
     def notes(self) -> list[str]:
         if lonely := int((np.bincount(self.stratum) == 1).sum()):

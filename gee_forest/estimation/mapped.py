@@ -36,8 +36,7 @@ class Mapped:
         They are pooled in two sets: against the whole's mean, and against their own unit's.
         """
         has_own = ~np.isnan(self.known_mean) & (np.arange(len(self.mean)) != WHOLE)
-        pairs = Pairs.of(sample.members)
-        pairs = pairs.where(np.isnan(sample.predicted[pairs.plot]))
+        pairs = layout.pairs.where(np.isnan(sample.predicted[layout.pairs.plot]))
         pairs = pairs.where(has_own[pairs.unit] | (pairs.unit == WHOLE))
         residuals = sample.observed[pairs.plot] - self.mean[pairs.unit] - level
         pooled = Pairs(has_own[pairs.unit].astype(np.int64), pairs.plot, 2)
@@ -48,12 +47,11 @@ class Mapped:
 
 
 def read_map(units: Units, sample: Sample, points: Points | None) -> Mapped:
-    nothing = np.zeros(len(units))
     spread = _spread(sample, points)
     if units.map_mean is not None:
         known, clusters = np.asarray(units.map_mean, float), None
-        first_phase = nothing, nothing + 1
-        gap = nothing if units.unmapped_ha is None else ratio(units.unmapped_ha, units.area_ha, 0)
+        first_phase = np.zeros(len(units)), np.ones(len(units))
+        gap = ratio(units.unmapped_ha, units.area_ha, 0)
     elif points is not None:
         known, gap, first_phase, clusters = _first_phase(points, spread)
     else:
@@ -75,7 +73,8 @@ def _first_phase(
     points: Points, spread: float
 ) -> tuple[np.ndarray, np.ndarray, tuple[np.ndarray, np.ndarray], np.ndarray]:
     points.design.require_weights()
-    layout, pairs = Layout.of(points.design, points.members), Pairs.of(points.members)
+    layout = Layout.of(points.design, points.members)
+    pairs = layout.pairs
     is_known = np.isfinite(points.predicted[pairs.plot])
     gap = design_mean(pairs, 1.0 - is_known, layout).mean
     known = pairs.where(is_known)

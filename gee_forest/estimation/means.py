@@ -1,25 +1,19 @@
 """Means and totals of a number, for the whole and each unit, by the best method that holds."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from gee_forest.estimation import methods
 from gee_forest.estimation.assisted import assisted_means
-from gee_forest.estimation.design import Estimate, Layout, Pairs, design_mean, ratio
+from gee_forest.estimation.design import Estimate, Layout, design_mean, ratio
 from gee_forest.estimation.mapped import read_map
 from gee_forest.estimation.modelled import ErrorModel
-from gee_forest.estimation.survey import WHOLE, Points, Sample, Units
+from gee_forest.estimation.survey import WHOLE, Estimates, Points, Sample, Units
 
 MIN_PLOTS = 10
 ROUNDING = 1e-12
-
-
-@dataclass(frozen=True)
-class Estimates:
-    table: pd.DataFrame  # A row for each row of the units.
-    notes: list[str]
 
 
 def estimate_means(
@@ -43,8 +37,8 @@ def estimate_means(
     is_probability = sample.design.kind != "purposive"
     if is_probability and not model_based:
         sample.design.require_weights()
-    layout, pairs = Layout.of(sample.design, sample.members), Pairs.of(sample.members)
-    mapped, clusters = read_map(units, sample, points), layout.clusters_in(pairs)
+    layout, mapped = Layout.of(sample.design, sample.members), read_map(units, sample, points)
+    pairs, clusters = layout.pairs, layout.clusters_in(layout.pairs)
     enough = max(2, min(min_plots, len(layout.stratum)))
     by_design = is_probability and not model_based and clusters[WHOLE] >= enough
     estimate, skew = assisted_means(mapped, sample, layout)
@@ -67,13 +61,14 @@ def estimate_means(
 
     field = design_mean(pairs, sample.observed[pairs.plot], layout)
     columns = {
+        "area_ha": units.area_ha,
         "plots": pairs.sum(),
         **_with_limits(estimate, np.where(is_assisted, skew, 0), units.area_ha, sample),
         "df": np.where(has_land, estimate.df, np.nan),
         "method": method,
         "map_mean": mapped.known_mean,
         "field_mean": np.where(by_design, field.mean, np.nan),
-        "field_se": np.where(by_design, np.sqrt(field.variance), np.nan),
+        "field_mean_se": np.where(by_design, np.sqrt(field.variance), np.nan),
         "gain": np.where(is_assisted, ratio(field.variance, estimate.variance), np.nan),
     }
     return Estimates(pd.DataFrame(columns), notes)

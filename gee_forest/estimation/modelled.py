@@ -4,7 +4,7 @@ The error has three parts: the model's own, from refits; the residuals', which a
 far as they are uncorrelated; and that of the unmapped land.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -80,7 +80,8 @@ class ErrorModel:
 
     def _eblup(self) -> Estimate:
         predicted, n = self.sample.predicted, self._counts
-        model = self._nested(self.sample.observed, self._covariates(predicted[self._usable]))
+        covariates = self._covariates(predicted[self._usable])
+        model = NestedModel(covariates, self.sample.observed[self._usable], self._stands.of_plots)
         on_plots = self._covariates(self._plot_means(predicted))
         mean, error, trust = model.eblup(
             self._covariates(self.mapped.mean), on_plots, self._plot_means(self.sample.observed), n
@@ -124,8 +125,7 @@ class ErrorModel:
 
     @cached_property
     def _pairs(self) -> Pairs:
-        pairs = Pairs.of(self.sample.members)
-        return pairs.where(self._usable[pairs.plot])
+        return self.layout.pairs.where(self._usable[self.layout.pairs.plot])
 
     @cached_property
     def _counts(self) -> np.ndarray:
@@ -140,7 +140,7 @@ class ErrorModel:
         is_used, layout = self._usable & in_whole(self.sample.members), self.layout
         if len(set(layout.cluster[is_used])) < FEWEST_PLOTS:
             is_used = self._usable
-            layout = Layout(np.ones(len(is_used)), layout.cluster, layout.stratum).unstratified()
+            layout = replace(layout.unstratified(), weight=np.ones(len(is_used)))
         plots = np.flatnonzero(is_used)
         return design_mean(Pairs(np.zeros_like(plots), plots, 1), self._residuals[plots], layout)
 
@@ -152,8 +152,7 @@ class ErrorModel:
     def _cells(self) -> np.ndarray:
         """How many independent residuals a unit has room for. None is smaller than a plot."""
         room = self.units.area_ha / (self.sample.plot_ha or USUAL_PLOT_HA)
-        pixels = np.inf if self.units.pixels is None else self.units.pixels
-        return np.fmax(np.fmin(room, pixels), 1)
+        return np.fmax(np.fmin(room, self.units.pixels), 1)
 
     @cached_property
     def _stands(self) -> Stands:
@@ -219,14 +218,12 @@ class ErrorModel:
             return ones
         return np.column_stack([ones, (predicted - on_plots.mean()) / on_plots.std()])
 
-    def _nested(self, values: np.ndarray, covariates: np.ndarray) -> NestedModel:
-        return NestedModel(covariates, values[self._usable], self._stands.of_plots)
-
     def _nested_variance(self) -> Part:
-        ones = np.ones((self._usable.sum(), 1))
-        between, within, df = self._nested(self._residuals, ones).plausible
+        ones, stands = np.ones((self._usable.sum(), 1)), self._stands
+        model = NestedModel(ones, self._residuals[self._usable], stands.of_plots)
+        between, within, df = model.plausible
         noise = within / self._cells + self._level.variance
-        return combined((self._stands.variance * between, df), (noise, self._level.df))
+        return combined((stands.variance * between, df), (noise, self._level.df))
 
     def _model_variance(self) -> Part:
         """How each unit's mean varies between refits, at its points or else the nearest."""

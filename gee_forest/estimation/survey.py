@@ -1,4 +1,4 @@
-"""What the estimators need to know of the land, the plots and the points of the map.
+"""What the estimators take, of the land, the plots and the map's points, and what they give.
 
 Positions are rows of metres in any space where straight lines are ground distances. A membership
 is a sparse matrix with a row for each unit and a column for each plot or point, which holds 1
@@ -6,7 +6,8 @@ where it lies in the unit. Units may overlap.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,8 @@ class Units:
 
     area_ha: np.ndarray  # Of the population's land, mapped or not. NaN gives no total.
     map_mean: np.ndarray | None = None  # Over the mapped part, or NaN. None for a first phase.
-    unmapped_ha: np.ndarray | None = None
-    pixels: np.ndarray | None = None  # (Σw)² / Σw² of the shares w of its pixels, mapped or not.
+    unmapped_ha: np.ndarray | float = 0
+    pixels: np.ndarray | float = np.inf  # (Σw)² / Σw² of the shares w of its pixels, mapped or not.
     positions: np.ndarray | None = None  # (units, up to 16, axes): evenly spread, padded with NaN.
 
     def __len__(self) -> int:
@@ -39,7 +40,7 @@ class Design:
     stratum: np.ndarray | None = None
     cluster: np.ndarray | None = None
     weight: np.ndarray | None = None  # Only their ratios matter.
-    stratum_areas: Mapping[object, float] | None = None  # These may stand in for weights.
+    stratum_areas: Mapping[Any, float] | None = None  # These may stand in for weights.
 
     @property
     def lacks_weights(self) -> bool:
@@ -106,8 +107,22 @@ class ClassAreas:
 
     labels: tuple[object, ...]
     mapped_ha: np.ndarray  # (units, classes), as the model predicted.
-    unmapped_ha: np.ndarray | None = None  # (units,)
-    painted_ha: np.ndarray | None = None  # (units, classes), set by a mask and taken as true.
+    unmapped_ha: np.ndarray | float = 0  # (units,)
+    painted_ha: np.ndarray | float = 0  # (units, classes), set by a mask and taken as true.
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What the estimators return. For classes, `mean` is a share and `total` is hectares."""
+
+    table: pd.DataFrame  # A row for each row of the units, and class.
+    notes: list[str]
+    accuracy: pd.DataFrame = field(default_factory=pd.DataFrame)  # Of the whole's mapped classes.
+
+
+def membership(units: np.ndarray, plots: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """From pairs of a unit and a plot or point, which may be given twice."""
+    return csr_array((np.ones(len(units), bool), (units, plots)), shape).astype(float)
 
 
 def in_whole(members: csr_array) -> np.ndarray:

@@ -42,7 +42,8 @@ def cover(
     firsts = np.searchsorted(part_shape[ring_part][ring], np.arange(len(shapes) + 1))
     corner, size = np.array([tile.col, tile.row]), [tile.width, tile.height]
     bounds = np.clip(shapely.bounds(shapes).reshape(-1, 2, 2) - corner, 0, size)
-    boxes = np.hstack([np.floor(bounds[:, 0]), np.ceil(bounds[:, 1])]).astype(np.int64)
+    # numba indexes faster with unsigned numbers.
+    boxes = np.hstack([np.floor(bounds[:, 0]), np.ceil(bounds[:, 1])]).astype(np.uint64)
     outlines = np.clip(points - corner, 0, size), ring, firsts, boxes
     ranks = _spaced_reversal(tile.row, tile.height), _spaced_reversal(tile.col, tile.width)
     found = Cover(

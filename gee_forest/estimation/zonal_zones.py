@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from gee_forest.errors import InputError
-from gee_forest.estimation.survey import WHOLE
+from gee_forest.estimation.survey import WHOLE, membership
 from gee_forest.estimation.zonal_cover import cover
 from gee_forest.grid import Grid, Tile
 from gee_forest.local.polygons import PolygonLand, in_pixels
@@ -56,6 +57,18 @@ class Outlines:
 
     def union_within(self, land: shapely.Geometry) -> shapely.Geometry:
         return shapely.union_all(self.within(land)[0])
+
+    def meeting(self, points: Shapes) -> tuple[NDArray, NDArray]:
+        """Pairs of a row and a point within it. One on a line between two goes to the first."""
+        point, part = self.index.query(points)
+        shapely.prepare(self.parts)
+        x, y = shapely.get_x(points)[point], shapely.get_y(points)[point]
+        meets = shapely.intersects_xy(self.parts[part], x, y)
+        point, part = point[meets], part[meets]
+        is_kept = shapely.contains_xy(self.parts[part], x[meets], y[meets])
+        order = np.lexsort((self.rows[part], ~is_kept, point))
+        is_kept[order[np.unique(point[order], return_index=True)[1]]] = True
+        return self.rows[part[is_kept]], point[is_kept]
 
 
 @dataclass(frozen=True)
@@ -170,29 +183,18 @@ class Zones:
             tile, _polygons_of(whole)[0], pieces, rows + 1, pixel_ha, self._fringe(tile, land)
         )
 
-    def holding(
-        self, rows: NDArray, cols: NDArray, *, on_land: bool = False
-    ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Pairs of a zone and a position within it. `on_land` vouches for the masks.
-
-        A position on the line between two units goes to the first; one inside both goes to both.
-        """
+    def holding(self, rows: NDArray, cols: NDArray, *, on_land: bool = False) -> csr_array:
+        """The zones' membership of positions in pixels. `on_land` vouches for the masks."""
         points = shapely.points(cols, rows)
         points[~(np.isfinite(rows) & np.isfinite(cols))] = None
-        inside = np.unique(shapely.STRtree(points).query(self._extent.parts, "intersects")[1])
+        inside = np.unique(self._extent.meeting(points)[1])
         if not on_land:
             inside = inside[on_all([*self._drawn, *self._rasters], rows[inside], cols[inside])]
-        pairs = [np.column_stack([np.full(len(inside), WHOLE), inside])]
-        if units := self._units:
-            tree = shapely.STRtree(points[inside])
-            part, place = tree.query(units.parts, "intersects")
-            within = np.dot([len(inside), 1], tree.query(units.parts, "contains"))
-            is_kept = np.isin(part * len(inside) + place, within)
-            order = np.lexsort((units.rows[part], ~is_kept, place))
-            is_kept[order[np.unique(place[order], return_index=True)[1]]] = True
-            pairs.append(np.column_stack([units.rows[part] + 1, inside[place]])[is_kept])
-        zones, found = np.unique(np.concatenate(pairs), axis=0).T
-        return zones, found
+        zones, found = np.full(len(inside), WHOLE), inside
+        if self._units:
+            unit, point = self._units.meeting(points[inside])
+            zones, found = np.r_[zones, unit + 1], np.r_[inside, inside[point]]
+        return membership(zones, found, (self.count, len(rows)))
 
     def _fringe(self, tile: Tile, land: shapely.Geometry) -> tuple[NDArray, ...]:
         if not (self._drawn and 0 < land.area < tile.height * tile.width):

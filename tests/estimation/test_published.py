@@ -95,7 +95,7 @@ def test_grisons_with_boundary_weights(grisons):
 
 def test_grisons_field_only(grisons):
     table = two_phase(grisons)
-    means, variances = table["field_mean"], table["field_se"] ** 2
+    means, variances = table["field_mean"], table["field_mean_se"] ** 2
     assert_allclose(means, [399.4321, 410.4047, 461.4429, 318.0091, 396.8496], atol=1e-4)
     assert_allclose(variances, [567.2001, 1987.117, 3175.068, 1180.853, 2290.652], atol=1e-3)
     assert_allclose(table["df"], [66, 18, 16, 14, 15])
@@ -145,7 +145,7 @@ def norway(data):
 def test_norway_greg(norway):
     units, sample, published = norway
     table = estimate_means(units, sample, min_plots=1).table[1:]
-    ours = table[["mean", "mean_se", "field_mean", "field_se", "map_mean"]]
+    ours = table[["mean", "mean_se", "field_mean", "field_mean_se", "map_mean"]]
     theirs = published[["GREG", "GREG_se", "sample_mean", "sample_se", "synthetic"]]
     assert_allclose(ours, theirs, atol=0.0051)
 

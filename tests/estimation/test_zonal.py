@@ -156,7 +156,7 @@ def test_a_plot_on_a_border_counts_once_and_one_in_an_overlap_twice():
     units = layer(shapely.box(0, 0, 10, 10), shapely.box(10, 0, 20, 10), shapely.box(15, 0, 40, 10))
     zones = Zones(GRID, units, region=layer(shapely.box(0, 0, 30, 30)))
     rows, cols = np.array([5, 5, 5, 20, np.nan, np.inf]), np.array([10, 17, 35, 5, np.nan, np.inf])
-    pairs = list(zip(*zones.holding(rows, cols), strict=True))
+    pairs = list(zip(*zones.holding(rows, cols).nonzero(), strict=True))
     assert pairs == [(0, 0), (0, 1), (0, 3), (1, 0), (2, 1), (3, 1)]
 
 

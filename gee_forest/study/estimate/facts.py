@@ -7,6 +7,7 @@ import pandas as pd
 
 from gee_forest.errors import listing
 from gee_forest.estimation.methods import NO_LAND
+from gee_forest.estimation.survey import Estimates
 from gee_forest.metrics import LEVEL
 from gee_forest.plots.output import records
 from gee_forest.report.numbers import figure, percent, with_limits
@@ -19,9 +20,8 @@ MOSTLY = 0.5
 MUCH_UNMAPPED = 0.05
 
 
-def describe(
-    settings: Settings, table: pd.DataFrame, accuracy: pd.DataFrame | None, notes: list[str]
-) -> dict[str, Any]:
+def describe(settings: Settings, found: Estimates) -> dict[str, Any]:
+    table = found.table
     whole, units = records(table[table["unit"] == ALL]), table[table["unit"] != ALL]
     units, unit = units.drop_duplicates("unit"), whole[0]["target_unit"]
     answer = _class_areas(whole) if "class" in table else _amount(whole[0])
@@ -29,14 +29,14 @@ def describe(
     count = f"; {len(units):,} unit" + "s" * (len(units) > 1) if len(units) else ""
     return {
         "headline": f"{answer}; {how}{whole[0]['method']}{count}",
-        "notes": notes + _whole_cautions(whole[0]) + _unit_cautions(units),
+        "notes": found.notes + _whole_cautions(whole[0]) + _unit_cautions(units),
         "whole": whole,
         "units": len(units),
         "methods": table["method"].value_counts(sort=False).to_dict(),
         "target_unit": unit or None,
         "total_unit": None if whole[0]["total"] is None else whole[0]["total_unit"],
         "population": _population(settings),
-        "accuracy": None if accuracy is None else _accuracies(accuracy),
+        "accuracy": _accuracies(found.accuracy),
     }
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gee_forest.errors import listing
 from gee_forest.estimation.classes import estimate_classes
 from gee_forest.estimation.means import estimate_means
-from gee_forest.estimation.survey import WHOLE, ClassAreas, Points, Sample, Units
+from gee_forest.estimation.survey import WHOLE, ClassAreas, Estimates, Points, Sample, Units
 from gee_forest.estimation.zonal import Sums, read_bands, zonal_sums
 from gee_forest.estimation.zonal_zones import Zones
 from gee_forest.grid import Tile
@@ -20,7 +20,7 @@ from gee_forest.mapping.pixel_sample import PixelSample
 from gee_forest.report.numbers import figure
 from gee_forest.study.estimate.plots import FieldPlots
 from gee_forest.study.estimate.strata import stratum_areas
-from gee_forest.study.estimate.units import NamedUnits, mask_edge_notes, membership, zones_of
+from gee_forest.study.estimate.units import NamedUnits, mask_edge_notes, zones_of
 from gee_forest.study.masks import excluded_lands, map_legend
 from gee_forest.study.steps import MAP, PIXELS, UNCERTAINTY
 
@@ -31,13 +31,9 @@ SLIVER = 0.001
 NEGLIGIBLE = 0.005  # As a share of the plots' range.
 
 
-def map_means(
-    field: FieldPlots, units: NamedUnits, folder: Path, *, model_based: bool
-) -> pd.DataFrame:
+def map_means(field: FieldPlots, units: NamedUnits, folder: Path, model_based: bool) -> Estimates:
     """A row for the whole and each unit, indexed by zone."""
-    inputs, zones = field.inputs, zones_of(field.inputs, units)
-    observed = field.plots.target[field.is_used]
-    span = float(observed.min()), float(observed.max())
+    inputs, zones, span = field.inputs, zones_of(field.inputs, units), field.span
 
     def read(tile: Tile) -> NDArray[np.float32]:
         values = _read_map(folder, tile)
@@ -57,18 +53,17 @@ def map_means(
     sample = _sample(field, units, zones, sums, sums.area_ha[WHOLE], model_based)
     tame = np.where(is_wild(sample.predicted, span), np.nan, sample.predicted)
     sample = replace(sample, predicted=tame)
-    points, options = _pixel_points(field, zones, folder, span), inputs.settings.estimate.options
+    points, options = _pixel_points(field, zones, folder), inputs.settings.estimate.options
     found = estimate_means(land, sample, points, model_based=model_based, **options)
-    field.notes += found.notes
     shifts = pd.Series(sums.means[:, -1], units.names)
     harmless = np.maximum(found.table["mean_se"].to_numpy(), NEGLIGIBLE * (span[1] - span[0]))
     field.notes[:0] = _extrapolation_notes(shifts, harmless, span)
     if wild_ha := sums.totals[WHOLE, -2]:
-        field.notes.append(
+        found.notes.append(
             f"On {figure(wild_ha)} ha the map is far beyond the plots' values, so the estimates "
             "treat that land as unmapped. Look for fill values, cloud or water in its features."
         )
-    return table.join(found.table)
+    return replace(found, table=found.table.join(table.drop(columns="area_ha")))
 
 
 def is_wild(predicted: NDArray, span: tuple[float, float]) -> NDArray[np.bool_]:
@@ -94,9 +89,7 @@ def _extrapolation_notes(
     ]
 
 
-def map_classes(
-    field: FieldPlots, units: NamedUnits, folder: Path, *, model_based: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+def map_classes(field: FieldPlots, units: NamedUnits, folder: Path, model_based: bool) -> Estimates:
     """The same with a row for each class, and the accuracies of the whole map."""
     inputs, painted = field.inputs, excluded_lands(field.inputs)
     legend = map_legend(inputs, field.model.classes)
@@ -125,10 +118,9 @@ def map_classes(
     found = estimate_classes(
         areas, sample, model_based=model_based, **inputs.settings.estimate.options
     )
-    field.notes += found.notes
     table = found.table.set_index("row").join(table)
     shares = table["mapped_ha"] / (table["area_ha"] - table["unmapped_ha"])
-    return table.assign(map_mean=shares), found.accuracy
+    return replace(found, table=table.assign(map_mean=shares))
 
 
 def _read_map(folder: Path, tile: Tile) -> NDArray[np.float32]:
@@ -160,60 +152,26 @@ def _areas(field: FieldPlots, units: NamedUnits, sums: Sums, folder: Path) -> pd
 
 
 def _sample(
-    field: FieldPlots,
-    units: NamedUnits,
-    zones: Zones,
-    sums: Sums,
-    area_ha: float,
-    model_based: bool,
+    field: FieldPlots, units: NamedUnits, zones: Zones, sums: Sums, ha: float, model_based: bool
 ) -> Sample:
-    rows, cols = field.pixels
-    owners, plots = zones.holding(rows, cols)
-    unplaced = np.flatnonzero(np.isnan(rows))
-    if count := field.is_measured[unplaced].sum():
-        # If the sample reaches beyond the land, there is no telling on which side these lie.
-        counts = np.isin(np.flatnonzero(field.is_measured & ~np.isnan(rows)), plots).all()
-        verdict = "count in `all`, but in no unit" if counts else "are left out of the estimates"
-        field.notes.append(f"Plots without coordinates ({count:,}) {verdict}.")
-        if counts:
-            owners, plots = np.append(owners, [WHOLE] * len(unplaced)), np.append(plots, unplaced)
-    members = membership(owners, plots, (zones.count, len(rows)))
-    areas = None
+    """`ha` is the land that the plots stand for."""
+    members, areas = field.in_zones(zones), None
     if not model_based and field.is_probability:
-        areas = stratum_areas(field.inputs, units, area_ha)
-        _follow_map(field, sums.at_pixels, np.setdiff1d(plots, unplaced))
-    positions = None if np.isnan(rows).all() else _in_space(zones, rows, cols)
+        areas = stratum_areas(field.inputs, units, ha)
+        field.follow_map(sums.at_pixels, members)
+    positions = None if np.isnan(field.pixels).all() else _in_space(zones, *field.pixels)
     return field.sample(members, areas, positions)
 
 
-def _follow_map(field: FieldPlots, mapped: NDArray, on_land: NDArray) -> None:
-    """A residual corrects the map only if the plot's prediction is made as its pixel's is.
-
-    Their clouds differ if the plot is of another year, or covers several pixels.
-    """
-    shown, predicted = field.labelled(mapped), field.held_out.copy()
-    # The model never saw a plot that was unusable, so there the map itself is held out.
-    takes_map = ~field.is_used
-    if field.model.classes and field.inputs.settings.output.min_area_ha:
-        takes_map |= mapped != field.fitted  # The sieve changed the class.
-    takes_map &= pd.notna(shown)
-    predicted[takes_map] = shown[takes_map]
-    predicted[on_land[np.isnan(mapped[on_land])]] = np.nan
-    field.held_out = predicted
-
-
-def _pixel_points(
-    field: FieldPlots, zones: Zones, folder: Path, span: tuple[float, float]
-) -> Points:
+def _pixel_points(field: FieldPlots, zones: Zones, folder: Path) -> Points:
     pixels = PixelSample.load(folder / PIXELS)
     rows, cols = pixels.rows + 0.5, pixels.cols + 0.5
     predicted = field.model.predict_pixels(pixels.features)
-    wild = is_wild(predicted, span)
+    wild = is_wild(predicted, field.span)
     features = dict(zip(pixels.names, np.where(wild, np.nan, pixels.features), strict=True))
-    members = membership(*zones.holding(rows, cols, on_land=True), (zones.count, len(rows)))
     return Points(
         predicted=np.where(wild, np.nan, predicted),
-        members=members,
+        members=zones.holding(rows, cols, on_land=True),
         positions=_in_space(zones, rows, cols),
         deviations=lambda: field.refits.deviations(features),
     )

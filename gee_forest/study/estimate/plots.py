@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from gee_forest.errors import InputError, listing
-from gee_forest.estimation.survey import Design, Sample, in_whole
-from gee_forest.estimation.zonal_zones import M2_PER_HA, centres_in_pixels
+from gee_forest.estimation.survey import WHOLE, Design, Sample, in_whole, membership
+from gee_forest.estimation.zonal_zones import M2_PER_HA, Zones, centres_in_pixels
 from gee_forest.frozen.model import load_model
 from gee_forest.plots import status
 from gee_forest.plots.output import read_written_csv
@@ -27,7 +27,7 @@ class FieldPlots:
     """Every array has an entry for each row of the plot file. `notes` collects cautions."""
 
     def __init__(self, inputs: Inputs, done: Mapping[str, Outcome]) -> None:
-        self.inputs, self._done, self.plots = inputs, done, inputs.plots
+        self.inputs, self.done, self.plots = inputs, done, inputs.plots
         self.samples = read_samples(done["sample"])
         self.is_used = (self.samples["status"] == status.OK).to_numpy()
         self.model = load_model(done["fit"].folder / MODEL)
@@ -36,9 +36,15 @@ class FieldPlots:
         self.notes: list[str] = []
 
     @cached_property
+    def span(self) -> tuple[float, float]:
+        """The least and the greatest value that the model has seen."""
+        observed = self.plots.target[self.is_used]
+        return float(observed.min()), float(observed.max())
+
+    @cached_property
     def features(self) -> pd.DataFrame:
         """The model's features, with categories as codes."""
-        return feature_table(self.samples, self._done["sample"].facts)[list(self.model.features)]
+        return feature_table(self.samples, self.done["sample"].facts)[list(self.model.features)]
 
     @cached_property
     def pixels(self) -> tuple[np.ndarray, np.ndarray]:
@@ -53,26 +59,39 @@ class FieldPlots:
         return self.model.predict_pixels(self.features.to_numpy(np.float32).T)
 
     @cached_property
-    def _validated(self) -> pd.Series:
+    def validated(self) -> pd.Series:
         """For the usable plots. A hold-out validation leaves most of them without a value."""
-        keys = self._done["sample"].facts["keys"]
+        keys = self.done["sample"].facts["keys"]
         texts = [*keys, "prediction"] if self.plots.has_classes else keys
-        saved = read_written_csv(self._done["fit"].folder / PREDICTIONS, text_columns=texts)
+        saved = read_written_csv(self.done["fit"].folder / PREDICTIONS, text_columns=texts)
         used = self.samples.loc[self.is_used, keys]
         return used.merge(saved, "left", on=keys, validate="1:1")["prediction"].set_axis(used.index)
 
     @cached_property
     def held_out(self) -> np.ndarray:
         """Predictions by models that did not see the plot, or NaN without all of its features."""
-        predicted = self._validated
+        predicted = self.validated
         if predicted.isna().any() and not self.plots.has_classes:
             predicted = predicted.fillna(pd.Series(self.refits.held_out(), predicted.index))
         predicted = predicted.reindex(self.samples.index)
         # A plot that lacks only features that the model dropped lies on mapped land.
         unseen = ~self.is_used & ~np.isnan(self.fitted)
-        return predicted.mask(unseen, self.labelled(self.fitted)).to_numpy()
+        return predicted.mask(unseen, self._labelled(self.fitted)).to_numpy()
 
-    def labelled(self, values: np.ndarray) -> np.ndarray:
+    def follow_map(self, mapped: np.ndarray, members: csr_array) -> None:
+        """A residual corrects the map only if the plot's prediction is made as its pixel's is.
+
+        Their clouds differ if the plot is of another year, or covers several pixels.
+        """
+        shown, on_land = self._labelled(mapped), in_whole(members) & ~np.isnan(self.pixels[0])
+        # The model never saw a plot that was unusable, so there the map itself is held out.
+        takes_map = ~self.is_used
+        if self.model.classes and self.inputs.settings.output.min_area_ha:
+            takes_map |= mapped != self.fitted  # The sieve changed the class.
+        self.held_out = np.where(takes_map & pd.notna(shown), shown, self.held_out)
+        self.held_out[on_land & np.isnan(mapped)] = np.nan
+
+    def _labelled(self, values: np.ndarray) -> np.ndarray:
         """A map's values as the plot file would give them."""
         if not self.model.classes:
             return values
@@ -112,6 +131,19 @@ class FieldPlots:
         chosen = year.groupby(self._places[visits.index]).transform("first")
         return self.samples.index.isin(visits.index[chosen.isna() | (year == chosen)])
 
+    def in_zones(self, zones: Zones) -> csr_array:
+        """The zones' membership of all rows."""
+        members, is_unplaced = zones.holding(*self.pixels), np.isnan(self.pixels[0])
+        if count := self.is_measured[is_unplaced].sum():
+            # If the sample reaches beyond the land, there is no telling on which side these lie.
+            counts = in_whole(members)[self.is_measured & ~is_unplaced].all()
+            fate = "count in `all`, but in no unit" if counts else "are left out of the estimates"
+            self.notes.append(f"Plots without coordinates ({count:,}) {fate}.")
+            if counts:
+                unplaced = np.flatnonzero(is_unplaced)
+                members += membership(np.full_like(unplaced, WHOLE), unplaced, members.shape)
+        return members
+
     def design(self, rows: np.ndarray, stratum_areas: Mapping[str, float] | None) -> Design:
         plots = self.plots
         stratum, cluster, weight = (
@@ -125,7 +157,7 @@ class FieldPlots:
             stratum=stratum,
             cluster=cluster,
             weight=weight,
-            stratum_areas=dict(stratum_areas.items()) if stratum_areas else None,
+            stratum_areas=stratum_areas,
         )
 
     def lacks_design(self) -> np.ndarray:
@@ -155,7 +187,7 @@ class FieldPlots:
 
     def _tested(self) -> np.ndarray:
         """The held-out plots, which are a random part, and as large a part of the unusable."""
-        is_held_out = self._validated.notna()
+        is_held_out = self.validated.notna()
         chances = np.random.default_rng(self.inputs.settings.model.seed).random(len(self.plots))
         is_tested = chances < is_held_out.mean()
         is_tested[self.is_used] = is_held_out

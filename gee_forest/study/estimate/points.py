@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, diags_array, vstack
 
 from gee_forest.errors import InputError, listing
 from gee_forest.estimation.means import estimate_means
-from gee_forest.estimation.survey import WHOLE, Points, Units
+from gee_forest.estimation.survey import WHOLE, Estimates, Points, Units, in_whole, membership
 from gee_forest.estimation.zonal_zones import Zones, centres_in_pixels
 from gee_forest.grid import Grid
 from gee_forest.mapping.magnitudes import require_same_units
@@ -19,15 +19,8 @@ from gee_forest.plots.layers import LAYER_SUFFIXES
 from gee_forest.plots.layout import is_summary_label
 from gee_forest.plots.table import Table, read_table
 from gee_forest.study.estimate.plots import FieldPlots
-from gee_forest.study.estimate.strata import stratum_areas
-from gee_forest.study.estimate.units import (
-    NamedUnits,
-    membership,
-    positive_numbers,
-    read_units,
-    unit_labels,
-    units_table,
-)
+from gee_forest.study.estimate.strata import positive_numbers, stratum_areas
+from gee_forest.study.estimate.units import NamedUnits, read_units, unit_labels, units_table
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.settings.units import UnitSettings
 
@@ -35,7 +28,7 @@ from gee_forest.study.settings.units import UnitSettings
 BEND = 1e-3
 
 
-def first_phase_means(field: FieldPlots) -> tuple[pd.DataFrame, NamedUnits]:
+def first_phase_means(field: FieldPlots) -> tuple[Estimates, NamedUnits]:
     """Every row of the plot file is a point, and those of the field phase are plots as well."""
     inputs, settings = field.inputs, field.inputs.settings.estimate
     rows, (units, table) = _plot_table(inputs), _listed_units(inputs)
@@ -67,11 +60,10 @@ def first_phase_means(field: FieldPlots) -> tuple[pd.DataFrame, NamedUnits]:
     )
     sample = field.sample(members, strata)
     found = estimate_means(Units(area_ha=area_ha), sample, points, **settings.options)
-    field.notes += found.notes
-    return found.table.assign(area_ha=area_ha), units
+    return found, units
 
 
-def table_means(field: FieldPlots) -> tuple[pd.DataFrame, NamedUnits]:
+def table_means(field: FieldPlots) -> tuple[Estimates, NamedUnits]:
     """The model at each unit's mean features, which is its mean only if the model is linear."""
     inputs, (units, table) = field.inputs, _listed_units(field.inputs)
     settings = inputs.settings.units
@@ -99,8 +91,7 @@ def table_means(field: FieldPlots) -> tuple[pd.DataFrame, NamedUnits]:
         points,
         **inputs.settings.estimate.options,
     )
-    field.notes += found.notes
-    return found.table.assign(area_ha=area_ha), units
+    return found, units
 
 
 def _plot_table(inputs: Inputs) -> Table:
@@ -135,7 +126,7 @@ def _members(
         return units, csr_array(np.ones((1, count)))
     if units.shapes is not None and places is not None and not settings.plot_column:
         grid = Grid(units.shapes.crs, Affine.identity(), 1, 1)
-        pairs = Zones(grid, units.shapes).holding(*centres_in_pixels(places, grid))
+        members = Zones(grid, units.shapes).holding(*centres_in_pixels(places, grid))
     elif column := settings.plot_column or settings.id:
         labels = rows.text(column)
         if table is None:
@@ -149,14 +140,15 @@ def _members(
         placed = np.flatnonzero(owners)
         inside = np.arange(count) if table is None else placed
         pairs = np.append([WHOLE] * len(inside), owners[placed]), np.append(inside, placed)
+        members = membership(*pairs, (len(units.labels) + 1, count))
     else:
         raise InputError("Set [units] id, and `plot_column` if the plot file names it otherwise.")
-    if not field.is_measured[pairs[1]].any():
+    if not field.is_measured[in_whole(members)].any():
         raise InputError(
             f"No plot of {rows.path.name} lies in any unit ({listing(units.labels, 4)}). Check "
             "[units] id and plot_column."
         )
-    return units, membership(*pairs, (len(units.labels) + 1, count))
+    return units, members
 
 
 def _unit_numbers(labels: pd.Series, units: NamedUnits) -> np.ndarray:

@@ -7,13 +7,14 @@ from typing import Any
 import pandas as pd
 
 from gee_forest.errors import InputError, listing
+from gee_forest.estimation.survey import Estimates
 from gee_forest.study.estimate.facts import describe
 from gee_forest.study.estimate.maps import map_classes, map_means
 from gee_forest.study.estimate.measure import PerArea, is_understood, per_hectare
 from gee_forest.study.estimate.plots import FieldPlots
 from gee_forest.study.estimate.points import first_phase_means, table_means
 from gee_forest.study.estimate.table import TOTALS, tidy, write_estimates
-from gee_forest.study.estimate.units import read_units
+from gee_forest.study.estimate.units import NamedUnits, read_units
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
 from gee_forest.study.settings.units import keys_without_use, why_no_estimates
@@ -22,23 +23,26 @@ from gee_forest.study.years import map_shift, plot_shifts
 SHARE = "share of the area"
 
 
-def run(
-    inputs: Inputs, done: Mapping[str, Outcome], folder: Path, *, model_based: bool = False
-) -> dict[str, Any]:
+def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, Any]:
+    if reason := why_no_estimates(inputs.settings):
+        return {"headline": "skipped", "notes": [reason], "skipped": True}
+    found, units = estimate(inputs, done)
+    write_estimates(found.table, units, folder)
+    return describe(inputs.settings, found)
+
+
+def estimate(
+    inputs: Inputs, done: Mapping[str, Outcome], *, model_based: bool = False
+) -> tuple[Estimates, NamedUnits]:
     """`model_based` leaves the design aside, as a map of another time than the plots must."""
     settings = inputs.settings
-    if reason := why_no_estimates(settings):
-        return {"headline": "skipped", "notes": [reason], "skipped": True}
     if unused := keys_without_use(settings):
         raise InputError(f"The estimates come from the map, so remove {listing(unused)}.")
-    field, accuracy = FieldPlots(inputs, done), None
+    field = FieldPlots(inputs, done)
     if settings.makes_map:
-        units, maps = read_units(inputs), done["map"].folder
+        units, from_map = read_units(inputs), map_classes if field.plots.has_classes else map_means
         model_based = model_based or _shows_another_year(field)
-        if field.plots.has_classes:
-            found, accuracy = map_classes(field, units, maps, model_based=model_based)
-        else:
-            found = map_means(field, units, maps, model_based=model_based)
+        found = from_map(field, units, done["map"].folder, model_based)
     elif field.plots.has_classes:
         raise InputError(
             "Areas of classes need a map. Add its sources, or remove the estimates' keys."
@@ -47,10 +51,9 @@ def run(
         found, units = first_phase_means(field)
     else:
         found, units = table_means(field)
-    names = pd.Series(units.names, name="unit")
-    table = _with_units(field, found.join(names).rename(columns={"field_se": "field_mean_se"}))
-    write_estimates(table, units, folder)
-    return describe(settings, table, accuracy, [*units.notes, *field.notes])
+    field.notes += found.notes
+    table = _with_units(field, found.table.join(pd.Series(units.names, name="unit")))
+    return Estimates(table, [*units.notes, *field.notes], found.accuracy), units
 
 
 def _shows_another_year(field: FieldPlots) -> bool:

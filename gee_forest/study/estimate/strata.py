@@ -9,9 +9,9 @@ from gee_forest.estimation.zonal import zonal_sums
 from gee_forest.estimation.zonal_zones import Zones
 from gee_forest.plots.cells import label_key
 from gee_forest.plots.layers import LAYER_SUFFIXES, read_polygons
-from gee_forest.plots.table import read_table
+from gee_forest.plots.table import Table, read_table
 from gee_forest.report.numbers import figure
-from gee_forest.study.estimate.units import NamedUnits, positive_numbers, unit_labels
+from gee_forest.study.estimate.units import NamedUnits, unit_labels
 from gee_forest.study.inputs import Inputs
 
 # Official areas and drawn outlines seldom agree more closely.
@@ -72,3 +72,10 @@ def _read(inputs: Inputs, land: GeoSeries | None) -> pd.Series:
     zones = Zones(inputs.grid, polygons, region=land, masks=inputs.mask_lands)
     sums = zonal_sums(zones, lambda tile: np.zeros((1, *tile.shape), np.float32))
     return pd.Series(sums.area_ha[1:], unit_labels(table, name)[polygons.index])
+
+
+def positive_numbers(table: Table, column: str) -> np.ndarray:
+    values = table.numbers(column)
+    if (wrong := ~(values > 0)).any():
+        raise table.fault(column)(int(wrong.argmax()), "is not a size. Give a number above zero.")
+    return values

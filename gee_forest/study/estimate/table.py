@@ -28,15 +28,14 @@ FIXED_DATE = "2000-01-01T00:00:00.000Z"
 def tidy(table: pd.DataFrame) -> pd.DataFrame:
     """The columns in their order, with an empty cell for whatever is not given."""
     table = table.reindex(columns=[name for name in COLUMNS if name != "class" or name in table])
-    for name, column in table.items():
-        if name in TEXT_COLUMNS:
-            table[name] = column.astype(object).fillna("").astype(str)
-        elif name == "plots":
-            table[name] = column.fillna(0).astype(int)
-        else:
-            rounded = np.array([f"{value:.{DIGITS}g}" for value in column.astype(float)], float)
-            table[name] = np.where(np.isfinite(rounded), rounded + 0.0, np.nan)
-    return table.reset_index(drop=True)
+    for name in table.columns.intersection(TEXT_COLUMNS):
+        table[name] = table[name].astype(object).fillna("").astype(str)
+    return rounded(table).reset_index(drop=True)
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    numbers = table.select_dtypes("floating").map(lambda value: float(f"{value:.{DIGITS}g}"))
+    return table.assign(**numbers.where(np.isfinite(numbers)) + 0.0)  # This turns -0 into 0.
 
 
 def write_estimates(table: pd.DataFrame, units: NamedUnits, folder: Path) -> None:

@@ -3,11 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 import shapely
 from geopandas import GeoSeries
-from scipy.sparse import csr_array
 
 from gee_forest.errors import InputError, listing
 from gee_forest.estimation.zonal_zones import Outlines, Zones
@@ -81,13 +79,6 @@ def unit_labels(table: Table, column: str | None) -> pd.Series:
     return labels
 
 
-def positive_numbers(table: Table, column: str) -> np.ndarray:
-    values = table.numbers(column)
-    if (wrong := ~(values > 0)).any():
-        raise table.fault(column)(int(wrong.argmax()), "is not a size. Give a number above zero.")
-    return values
-
-
 def zones_of(inputs: Inputs, units: NamedUnits, masks: Sequence[Land] | None = None) -> Zones:
     """The whole and the units on the study's grid, within its masks unless others are given."""
     if units.region is None and units.shapes is None:
@@ -112,8 +103,3 @@ def mask_edge_notes(inputs: Inputs, units: NamedUnits) -> list[str]:
                     f"lies beyond the edge of the mask {mask.path.name}, and is in no estimate."
                 )
     return notes
-
-
-def membership(zones: np.ndarray, members: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    """Pairs of a zone and a plot or point, as the estimators take them."""
-    return csr_array((np.ones(len(zones)), (zones, members)), shape)

@@ -17,33 +17,28 @@ from gee_forest.estimation.zonal import read_bands, zonal_sums
 from gee_forest.estimation.zonal_zones import M2_PER_HA
 from gee_forest.grid import Grid, Tile
 from gee_forest.plots.output import read_written_csv
-from gee_forest.plots.status import OK
 from gee_forest.report.numbers import figure, percent
 from gee_forest.study.estimate.maps import is_wild
 from gee_forest.study.estimate.measure import per_hectare
+from gee_forest.study.estimate.plots import FieldPlots
 from gee_forest.study.estimate.table import TEXT_COLUMNS
-from gee_forest.study.estimate.units import NamedUnits, zones_of
+from gee_forest.study.estimate.units import zones_of
 from gee_forest.study.results import Facts
-from gee_forest.study.sample import read_samples
-from gee_forest.study.steps import ESTIMATES, MAP, PREDICTIONS
+from gee_forest.study.steps import ESTIMATES, MAP
 from gee_forest.study.update.estimate import SHIFT
 from gee_forest.study.update.model import SavedModel
 
 MUCH_UNCOMPARED = 0.1
-CHANGE = ("change", "change_se", "change_lower", "change_upper")
+CHANGE = ["change", "change_se", "change_lower", "change_upper"]
 COUNTED = "pixel count of the maps, not an estimate of change"
 
 Span = tuple[float, float]
 
 
-def changes(
-    saved: SavedModel, units: NamedUnits, before: Path, after: Path
-) -> tuple[pd.DataFrame | None, Facts]:
+def changes(saved: SavedModel, before: Path, after: Path) -> tuple[pd.DataFrame | None, Facts]:
     """Compare two periods' folders, on the land that is mapped in both."""
-    if saved.model.classes:
-        table, facts = _class_changes(saved, units, before, after)
-    else:
-        table, facts = _value_changes(saved, units, before, after)
+    compare = _class_changes if saved.model.classes else _value_changes
+    table, facts = compare(saved, before, after)
     if table is not None:
         whole = table.iloc[WHOLE]
         if (share := 1 - whole.compared_ha / whole.area_ha) > MUCH_UNCOMPARED:
@@ -64,18 +59,16 @@ def _in_both(
 
 
 def _value_changes(
-    saved: SavedModel, units: NamedUnits, before: Path, after: Path
+    saved: SavedModel, before: Path, after: Path
 ) -> tuple[pd.DataFrame | None, Facts]:
     grid, unit = saved.inputs.grid, saved.model.unit
     thinned = math.ceil(math.sqrt(grid.height * grid.width / MOST_PIXELS))
-    plots = read_written_csv(saved.done["fit"].folder / PREDICTIONS, text_columns=())
-    samples, target = read_samples(saved.done["sample"]), saved.done["sample"].facts["target"]
-    observed = samples.loc[samples["status"] == OK, target]
-    read = partial(_in_both, before, after, span=(observed.min(), observed.max()))
+    field = FieldPlots(saved.inputs, saved.done)
+    read, held_out = partial(_in_both, before, after, span=field.span), field.validated.dropna()
     old, new = _windows(read, grid, thinned)
     if (noise := image_noise(old, new, thinned)) is None:
         return None, {"notes": ["The two maps share too few pixels to measure change."]}
-    sums = zonal_sums(zones_of(saved.inputs, units), read)
+    sums = zonal_sums(zones_of(saved.inputs, saved.units), read)
     compared_ha, (old_mean, new_mean) = sums.known_ha[:, 0], sums.means.T
     found = estimate_change(
         old_mean,
@@ -84,15 +77,13 @@ def _value_changes(
         noise,
         model_se=_model_se(before, after),
         map_sd=float(np.nanstd(old)),
-        response=response_of(*plots[["observed", "prediction"]].dropna().to_numpy().T),
+        response=response_of(field.plots.target[held_out.index].to_numpy(), held_out.to_numpy()),
     )
-    areas = {"unit": units.names, "area_ha": sums.area_ha, "compared_ha": compared_ha}
+    areas = {"unit": saved.units.names, "area_ha": sums.area_ha, "compared_ha": compared_ha}
     table = pd.DataFrame(areas | {"before": old_mean, "after": new_mean}).join(found)
     per_area = per_hectare(unit)
-    for name in CHANGE:
-        table[f"total_{name}"] = (
-            table[name] * compared_ha * (per_area.factor if per_area else np.nan)
-        )
+    factor = per_area.factor if per_area else np.nan
+    table = table.join((table[CHANGE].mul(compared_ha, axis=0) * factor).add_prefix("total_"))
     table = table.assign(
         target_unit=unit, total_unit=per_area and per_area.total_unit, method="model-based"
     )
@@ -138,10 +129,8 @@ def _suspects(units: pd.DataFrame) -> list[str]:
     ]
 
 
-def _class_changes(
-    saved: SavedModel, units: NamedUnits, before: Path, after: Path
-) -> tuple[pd.DataFrame, Facts]:
-    labels, zones = class_names(after / MAP), zones_of(saved.inputs, units)
+def _class_changes(saved: SavedModel, before: Path, after: Path) -> tuple[pd.DataFrame, Facts]:
+    labels, zones = class_names(after / MAP), zones_of(saved.inputs, saved.units)
 
     def read(layers: str, tile: Tile) -> NDArray[np.float32]:
         old, new = _in_both(before, after, tile)
@@ -152,7 +141,7 @@ def _class_changes(
         for layers in ("old", "new", "kept")
     )
     compared_ha = old.known_ha[:, 0]
-    areas = {"unit": units.names, "area_ha": old.area_ha, "compared_ha": compared_ha}
+    areas = {"unit": saved.units.names, "area_ha": old.area_ha, "compared_ha": compared_ha}
     table = pd.DataFrame(areas).merge(pd.Series(list(labels), name="class"), how="cross")
     by_class = {
         "before_ha": old.class_ha,

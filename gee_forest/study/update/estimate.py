@@ -1,22 +1,19 @@
 """A period's estimates, whose errors allow for a shift of the imagery."""
 
 from copy import copy
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from gee_forest.estimation.methods import MODEL_ASSISTED
+from gee_forest.estimation.survey import Estimates
 from gee_forest.metrics import LEVEL
-from gee_forest.plots.output import read_written_csv
-from gee_forest.study import estimate
-from gee_forest.study.estimate.facts import describe
 from gee_forest.study.estimate.measure import per_hectare
-from gee_forest.study.estimate.table import MEANS, TEXT_COLUMNS, TOTALS
+from gee_forest.study.estimate.step import estimate
+from gee_forest.study.estimate.table import MEANS, TOTALS
 from gee_forest.study.results import Outcome
-from gee_forest.study.steps import ESTIMATES
 from gee_forest.study.update.model import SavedModel
 from gee_forest.study.update.periods import Period
 
@@ -35,9 +32,7 @@ MOSTLY_UNMAPPED = (
 )
 
 
-def period_estimates(
-    saved: SavedModel, period: Period, mapped: Outcome, shift: float, scratch: Path
-) -> tuple[pd.DataFrame, dict[str, Any]]:
+def period_estimates(saved: SavedModel, period: Period, mapped: Outcome, shift: float) -> Estimates:
     """As for the study's map of that year, which only plots of the same year can correct.
 
     `shift` is how much higher the typical pixel is mapped than in the model's own period.
@@ -48,19 +43,18 @@ def period_estimates(
         inputs.settings = inputs.settings.model_copy(update={"output": output})
     is_resampled = is_year and mapped.facts["is_as_sampled"] is False
     model_based = is_resampled or not is_year
-    facts = estimate.run(inputs, saved.done | {"map": mapped}, scratch, model_based=model_based)
-    table = read_written_csv(scratch / ESTIMATES, text_columns=TEXT_COLUMNS)
+    found, _ = estimate(inputs, saved.done | {"map": mapped}, model_based=model_based)
+    table, whole = found.table, found.table.iloc[0]
     if is_resampled:
-        facts["notes"].append(RESAMPLED)
-    if table["unmapped_ha"].iloc[0] > table["area_ha"].iloc[0] / 2:
-        facts["notes"].append(MOSTLY_UNMAPPED)
+        found.notes.append(RESAMPLED)
+    if whole["unmapped_ha"] > whole["area_ha"] / 2:
+        found.notes.append(MOSTLY_UNMAPPED)
     if saved.model.classes:
-        return table, facts
-    if not shift or table["method"].iloc[0] == MODEL_ASSISTED:
-        return table.assign(**{SHIFT: 0.0}), facts
-    table = _widened(table, shift, saved.model.limits, saved.model.unit)
-    widened = describe(inputs.settings, table, None, [])
-    return table, widened | {"notes": [*facts["notes"], SHIFTED]}
+        return found
+    if not shift or whole["method"] == MODEL_ASSISTED:
+        return replace(found, table=table.assign(**{SHIFT: 0.0}))
+    found.notes.append(SHIFTED)
+    return replace(found, table=_widened(table, shift, saved.model.limits, saved.model.unit))
 
 
 def _widened(

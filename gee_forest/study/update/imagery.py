@@ -20,6 +20,9 @@ class PeriodImagery:
     saved: SavedModel
     period: Period
     today: date
+    # The catalogue's counts of scenes that need no new request. A dry run makes none at all.
+    known: Mapping[str, int]
+    may_ask: bool
 
     @property
     def is_settled(self) -> bool:
@@ -43,19 +46,21 @@ class PeriodImagery:
             for scene in scenes
         }
 
-    def counts(self, known: Mapping[str, int]) -> dict[str, int]:
-        """How many scenes each season has. The catalogue is asked only for what is not `known`."""
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many scenes each season has."""
         counts = {}
         for season in self.saved.seasons:
             name = self._name(season)
-            if name in known and not season.folder:
-                counts[name] = known[name]
-            else:
+            if name in self.known and not season.folder:
+                counts[name] = self.known[name]
+            elif season.folder or self.may_ask:
                 scenes = replace(self.period.scenes(season), as_of=str(self.today))
                 counts[name] = self.saved.inputs.engine_of(scenes).scene_count(scenes)
         return counts
 
-    def is_as_sampled(self, counts: Mapping[str, int]) -> bool | None:
+    @cached_property
+    def is_as_sampled(self) -> bool | None:
         """Whether its scenes are still those that the plots met. None if no plot met them."""
         saved = self.saved
         sampled, then = saved.done["sample"].facts["scenes"], saved.results.about["inputs"]
@@ -64,11 +69,11 @@ class PeriodImagery:
                 count = sampled.get(count_name(imagery, self.period.scenes(season)))
                 if count is None:
                     return None
-                if count != counts.get(self._name(season), count):
+                if count != self.counts.get(self._name(season), count):
                     return False
         return all(name in then and saved.hashes.get(name) == then[name] for name in self.at_first)
 
-    def stack(self, counts: Mapping[str, int], marked: Collection[str]) -> Stack:
+    def stack(self, marked: Collection[str]) -> Stack:
         """The model's features in this period, with the calibration of its fit.
 
         Downloads of the `marked` seasons serve only until the catalogue gains a scene. The others
@@ -81,7 +86,7 @@ class PeriodImagery:
             scenes, name = self.period.scenes(written), self._name(written)
             if scenes.folder or not written.is_season or name not in marked:
                 return scenes
-            return replace(scenes, as_of=f"{counts[name]} scenes")
+            return replace(scenes, as_of=f"{self.counts[name]} scenes")
 
         return self.saved.inputs.stack(self.saved.features, move)
 

@@ -18,6 +18,7 @@ from gee_forest.local.engine import LocalEngine
 from gee_forest.local.files import Files
 from gee_forest.local.scenes.scene import Scene
 from gee_forest.mapping.stack import Stack
+from gee_forest.study.estimate.units import NamedUnits, read_units
 from gee_forest.study.imagery import count_name, scenes_of
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.layout import Layout
@@ -51,6 +52,10 @@ class SavedModel:
     def features(self) -> list[Feature]:
         defined = {one.name: one for one in self.inputs.features}
         return [defined[name] for name in self.model.features]
+
+    @cached_property
+    def units(self) -> NamedUnits:
+        return read_units(self.inputs)
 
     @cached_property
     def seasons(self) -> list[Scenes]:

@@ -14,13 +14,7 @@ from gee_forest.study.plan import download_size, map_size
 from gee_forest.study.update.model import SavedModel, saved_model
 from gee_forest.study.update.periods import Period, counterpart
 from gee_forest.study.update.series import Series
-from gee_forest.study.update.summary import (
-    describe,
-    period_notes,
-    season_notes,
-    series_notes,
-    summary_table,
-)
+from gee_forest.study.update.summary import describe, period_notes, series_notes, summary_table
 from gee_forest.study.update.work import PeriodWork
 
 if TYPE_CHECKING:
@@ -61,10 +55,10 @@ def update(study: "Study", *, dry_run: bool = False, today: date | None = None) 
 def _carry_out(saved: SavedModel, today: date) -> Update:
     due, closing = _due(saved, today)
     series = Series(saved)
-    notes = series.start() + series_notes(saved) + season_notes(saved, due)
+    notes = series.start() + series_notes(saved, due)
     results: list[PeriodWork] = []
     for period in due:
-        work = PeriodWork(series, period, today)
+        work = PeriodWork(series, period, today, is_dry=False)
         work.run(_earlier(period, results, saved.inputs.settings.update.compare))
         results.append(work)
     table = summary_table(saved, results)
@@ -95,30 +89,14 @@ def _due(saved: SavedModel, today: date) -> tuple[list[Period], list[str]]:
 
 def _plan(saved: SavedModel, today: date) -> Update:
     due, closing = _due(saved, today)
-    series, notes = Series(saved), series_notes(saved) + season_notes(saved, due)
+    series, notes = Series(saved), series_notes(saved, due)
     if series.is_of_another_model:
         notes.insert(0, "The model or its land has changed, so every period will be mapped again.")
-    works = [PeriodWork(series, period, today) for period in due]
-    states = {work.period: _planned_state(work) for work in works}
+    states = {one: PeriodWork(series, one, today, is_dry=True).planned_state() for one in due}
     pending = [period for period, state in states.items() if state.startswith("will be mapped")]
     lines = [f"{period.label}  {state}" for period, state in states.items()]
     table = pd.DataFrame({"period": [one.label for one in due], "state": list(states.values())})
     return Update(series.path, table, (), tuple(notes), (*lines, *closing, *_size(saved, pending)))
-
-
-def _planned_state(work: PeriodWork) -> str:
-    """Local scenes are counted, but the catalogue is not asked."""
-    record = work.last
-    if work.imagery.is_remote and not record:
-        return "will be copied" if work.studys_map({}) else "will be mapped, if it has scenes"
-    counts = work.imagery.counts(record.facts["scenes"] if record else {})
-    if not (record and work.folder.current("map", work.map_key(counts))):
-        if 0 in counts.values():
-            return "no imagery"
-        return "will be copied" if work.studys_map(counts) else "will be mapped"
-    if work.imagery.is_remote and not record.facts["is_final"]:
-        return f"{record.facts['state']}; will be looked at again"
-    return f"{record.facts['state']} [up to date]"
 
 
 def _size(saved: SavedModel, pending: Sequence[Period]) -> list[str]:

@@ -63,7 +63,7 @@ def period_notes(results: Sequence[PeriodWork]) -> list[str]:
     return [f"{listing(labels)}: {note}" for note, labels in concerned.items()]
 
 
-def series_notes(saved: SavedModel) -> list[str]:
+def series_notes(saved: SavedModel, periods: Sequence[Period]) -> list[str]:
     notes, sources = [], defaultdict(list)
     for feature in saved.features:
         if not seasons_in(feature):
@@ -76,10 +76,10 @@ def series_notes(saved: SavedModel) -> list[str]:
         )
     if reason := why_no_estimates(saved.inputs.settings):
         notes.append(f"There are no estimates or changes. {reason}")
-    return notes
+    return notes + _season_notes(saved, periods)
 
 
-def season_notes(saved: SavedModel, periods: Sequence[Period]) -> list[str]:
+def _season_notes(saved: SavedModel, periods: Sequence[Period]) -> list[str]:
     every, season = saved.inputs.settings.update.every, saved.seasons[0]
     learned = f"The model learned from imagery of {season.start} to {season.end}"
     if outside := [one.label for one in periods if not one.is_in_season(saved.seasons)]:

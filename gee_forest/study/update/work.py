@@ -1,7 +1,7 @@
 """One period of an update: its map, drift, estimates and change."""
 
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,8 @@ from gee_forest.files import fingerprint, require_same_files
 from gee_forest.mapping.maps import EmptyMapError
 from gee_forest.mapping.pixel_sample import PixelSample
 from gee_forest.plots.output import write_csv
-from gee_forest.study.estimate.table import DIGITS, write_estimates, write_layer
-from gee_forest.study.estimate.units import read_units
+from gee_forest.study.estimate.facts import describe
+from gee_forest.study.estimate.table import rounded, write_estimates, write_layer
 from gee_forest.study.map import make_map
 from gee_forest.study.results import Facts, Outcome, Steps
 from gee_forest.study.settings.units import why_no_estimates
@@ -35,11 +35,14 @@ SCENES_GONE = "Its scenes are gone, so its map stays as it was. To drop it, dele
 
 
 class PeriodWork:
-    def __init__(self, series: Series, period: Period, today: date) -> None:
+    def __init__(self, series: Series, period: Period, today: date, *, is_dry: bool) -> None:
         self.series, self.saved, self.period = series, series.saved, period
-        self.imagery = PeriodImagery(self.saved, period, today)
         self.folder = series.folder(period.label)
-        self.last = None if series.is_of_another_model else self.folder.records.get("map")
+        record = None if series.is_of_another_model else self.folder.records.get("map")
+        self.last = record.facts if record else {}  # Of its map from an earlier update.
+        # A period that was mapped once all its scenes had arrived needs no request.
+        known = self.last.get("scenes", {}) if is_dry or self.last.get("is_final") else {}
+        self.imagery = PeriodImagery(self.saved, period, today, known, may_ask=not is_dry)
         about = {"version": __version__, "period": period.label, "model": self.saved.key}
         self.steps = Steps(self.folder, {}, about)
 
@@ -53,32 +56,40 @@ class PeriodWork:
     def mapped_share(self) -> float:
         return self.facts("map").get("mapped", 0) / self.facts("map").get("wanted", 1)
 
-    def kept_map(self, counts: Mapping[str, int]) -> Outcome | None:
+    def planned_state(self) -> str:
+        last, is_remote = self.last, self.imagery.is_remote
+        if last and self.folder.current("map", self._map_key()):
+            is_open = is_remote and not last["is_final"]
+            return last["state"] + ("; will be looked at again" if is_open else " [up to date]")
+        if 0 in self.imagery.counts.values():
+            return NO_IMAGERY
+        if self._studys_map():
+            return "will be copied"
+        return "will be mapped" + (", if it has scenes" if is_remote and not last else "")
+
+    def _kept_map(self) -> Outcome | None:
         """A map outlives its scenes, which people archive to free the disk."""
-        if 0 in counts.values() and self.last and self.last.facts["state"] == MAPPED:
+        if 0 in self.imagery.counts.values() and self.last.get("state") == MAPPED:
             return self.folder.current("map")
         return None
 
-    def map_key(self, counts: Mapping[str, int]) -> str:
-        if kept := self.kept_map(counts):
+    def _map_key(self) -> str:
+        if kept := self._kept_map():
             return kept.record.key
         style = self.saved.inputs.settings.output.model_dump_json(include=MAP_STYLE)
-        scenes = counts, self.imagery.at_first, self.imagery.is_as_sampled(counts)
+        scenes = self.imagery.counts, self.imagery.at_first, self.imagery.is_as_sampled
         return fingerprint(self.saved.key, scenes, style)
 
     def run(self, earlier: "PeriodWork | None") -> None:
         """Do what is not done yet. Change is measured from `earlier`."""
         self.folder.move_in()
         self.folder.require_free(FILES)
-        # A period that was mapped once all its scenes had arrived needs no request.
-        last, steps = self.last.facts if self.last else {}, self.steps
-        counts = self.imagery.counts(last["scenes"] if last.get("is_final") else {})
-        steps.keys = dict.fromkeys(("map", "drift"), self.map_key(counts)) | {
+        self.steps.keys = dict.fromkeys(("map", "drift"), self._map_key()) | {
             "estimate": self.saved.estimate_key,
             "change": fingerprint(earlier and earlier.steps.done["map"].record.mark),
         }
-        steps.notes += [SCENES_GONE] if self.kept_map(counts) else []
-        self._do("map", partial(self._map, counts))
+        self.steps.notes += [SCENES_GONE] if self._kept_map() else []
+        self._do("map", self._map)
         if self.has_files("map"):
             self._do("drift", self._drift)
             self._do("estimate", self._estimate)
@@ -97,37 +108,36 @@ class PeriodWork:
             self.steps.notes += self.series.outdate(self.period.label, is_map=step == "map")
         self.steps.publish()
 
-    def studys_map(self, counts: Mapping[str, int]) -> Outcome | None:
+    def _studys_map(self) -> Outcome | None:
         """The study's own map, if it is the one that this period would get."""
         then = self.saved.results.about["settings"]["output"]
         style = self.saved.inputs.settings.output.model_dump(mode="json", include=MAP_STYLE)
-        if style.items() <= then.items() and self.imagery.is_as_sampled(counts):
+        if style.items() <= then.items() and self.imagery.is_as_sampled:
             return self.saved.studys_map(self.period.years_later)
         return None
 
-    def _marked(self, counts: Mapping[str, int]) -> list[str]:
+    def _marked(self) -> list[str]:
         """The seasons that may still gain scenes, or have done so since they were downloaded."""
-        last = self.last.facts if self.last else {"marked": [], "scenes": {}}
         return [
             name
-            for name, count in counts.items()
+            for name, count in self.imagery.counts.items()
             if not self.imagery.is_settled
-            or name in last["marked"]
-            or last["scenes"].get(name) not in (None, 0, count)
+            or name in self.last.get("marked", ())
+            or self.last.get("scenes", {}).get(name) not in (None, 0, count)
         ]
 
-    def _map(self, counts: dict[str, int], folder: Path) -> Facts:
-        facts: Facts = {"scenes": counts, "is_final": False, "marked": self._marked(counts)}
-        facts["is_as_sampled"] = self.imagery.is_as_sampled(counts)
-        if 0 in counts.values():
+    def _map(self, folder: Path) -> Facts:
+        facts: Facts = {"scenes": self.imagery.counts, "is_final": False, "marked": self._marked()}
+        facts["is_as_sampled"] = self.imagery.is_as_sampled
+        if 0 in self.imagery.counts.values():
             return facts | {"state": NO_IMAGERY}
-        if made := self.studys_map(counts):
+        if made := self._studys_map():
             for path in (made.folder / name for name in made.record.files):
                 if path.exists():  # A GIS may have removed a sidecar.
                     shutil.copyfile(path, folder / path.name)
             facts |= made.facts
         else:
-            stack = self.imagery.stack(counts, facts["marked"])
+            stack = self.imagery.stack(facts["marked"])
             try:
                 facts |= make_map(self.saved.inputs, self.saved.done, folder, stack)
             except EmptyMapError:
@@ -153,22 +163,21 @@ class PeriodWork:
             return {}
         mapped, shift = self.steps.done["map"], self.facts("drift").get(SHIFT, 0.0)
         try:
-            table, facts = period_estimates(self.saved, self.period, mapped, shift, folder)
+            found = period_estimates(self.saved, self.period, mapped, shift)
         except EmptyMapError:
             return {"notes": [NO_UNITS]}
-        write_estimates(self._labelled(table), read_units(self.saved.inputs), folder)
-        return facts
+        write_estimates(self._labelled(found.table), self.saved.units, folder)
+        return describe(self.saved.inputs.settings, found)
 
     def _change(self, earlier: "PeriodWork | None", folder: Path) -> Facts:
         if earlier is None:
             return {}
-        units = read_units(self.saved.inputs)
-        table, facts = changes(self.saved, units, earlier.folder.path, self.folder.path)
+        table, facts = changes(self.saved, earlier.folder.path, self.folder.path)
         if table is not None:
             table.insert(0, "since", earlier.period.label)
             table = self._labelled(table)
             write_csv(table, folder / CHANGES)
-            write_layer(table, units, folder / CHANGES_LAYER)
+            write_layer(table, self.saved.units, folder / CHANGES_LAYER)
         if earlier.period.end.month != self.period.end.month:
             facts["notes"].append(
                 "It is compared with another time of year, so leaf-out or snow may pass for change."
@@ -176,9 +185,7 @@ class PeriodWork:
         return facts | {"since": earlier.period.label}
 
     def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
-        table = table.copy()
-        for name in table.select_dtypes("floating"):
-            table[name] = [float(f"{value:.{DIGITS}g}") for value in table[name]]
+        table = rounded(table)
         if self.period.years_later is None:
             table["in_season"] = self.period.is_in_season(self.saved.seasons)
         table.insert(0, "period", self.period.label)
