@@ -1,26 +1,16 @@
 """The Earth Engine engine: answers from the cache, and asks the service for what it lacks."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.earthengine.batches import (
-    MAX_POINTS,
-    Batch,
-    Download,
-    SceneBatch,
-    by_scene,
-    downloads_of,
-    nearby_groups,
-    sample_batches,
-    scene_batches,
-)
 from gee_forest.earthengine.cache import (
     CACHE_VERSION,
     FeatureCache,
@@ -37,7 +27,16 @@ from gee_forest.earthengine.checks import (
     warn_of_disagreements,
 )
 from gee_forest.earthengine.connection import Connection
-from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of
+from gee_forest.earthengine.lattice import (
+    BLOCK,
+    MAX_POINTS,
+    batched,
+    group_by_square,
+    lattice_of,
+    nearby_groups,
+    sample_batches,
+    scene_batches,
+)
 from gee_forest.errors import GeeForestError
 from gee_forest.features.expression import Expression, walk
 from gee_forest.features.sources import AssetBand, Composite, Scenes
@@ -50,7 +49,8 @@ if TYPE_CHECKING:
 
     from gee_forest.earthengine.service import Service
 
-Request = TypeVar("Request", Batch, Download)
+# Some expressions, and the block or the pixels to fetch them at.
+Request = tuple[Sequence[Expression], Any]
 
 BLOCK_BYTES = BLOCK * BLOCK * np.dtype(np.float32).itemsize
 
@@ -81,8 +81,7 @@ class EarthEngine:
         """The values at some pixels of the grid, shaped (expressions, pixels)."""
         if len(expressions) == 0 or len(rows) == 0:
             return np.empty((len(expressions), len(rows)), np.float32)
-        asked = np.column_stack([rows, cols]).astype(np.int64) + self._place[:2]
-        pixels, positions = np.unique(asked, axis=0, return_inverse=True)
+        pixels, positions = self._distinct(rows, cols)
         distinct = list(dict.fromkeys(expressions))
         caches = [*map(self._cache, distinct)]
         values, lacking = look_up(caches, pixels)
@@ -91,7 +90,7 @@ class EarthEngine:
             values, lacking = look_up(caches, pixels)
         if lacking.any():
             raise self._cache_failure()
-        return values[[distinct.index(each) for each in expressions]][:, positions.ravel()]
+        return values[[distinct.index(each) for each in expressions]][:, positions]
 
     def sample_scenes(
         self,
@@ -103,16 +102,24 @@ class EarthEngine:
         """`sample` in each scene near the pixels, by the scene's asset id."""
         if len(expressions) == 0 or len(rows) == 0:
             return {}
-        pixels = np.column_stack([rows, cols]).astype(np.int64) + self._place[:2]
-        searches = [(scenes, group) for group in nearby_groups(np.unique(pixels, axis=0))]
+        pixels, positions = self._distinct(rows, cols)
+        groups = nearby_groups(pixels)
+        searches = [(scenes, pixels[at]) for at in groups]
         found = self._replies("scene_names", searches, expressions, "Finding scenes")
         batches = [
-            batch
-            for (_, group), names in zip(searches, found, strict=True)
-            for batch in scene_batches(SceneBatch(scenes, (*expressions,), names.tolist(), group))
+            (names, at)
+            for at, near in zip(groups, found, strict=True)
+            for names in scene_batches(near.tolist(), len(expressions))
         ]
-        replies = self._replies("sample_scenes", batches, expressions, "Sampling scenes")
-        return by_scene(batches, replies, pixels)
+        requests = [(scenes, tuple(expressions), names, pixels[at]) for names, at in batches]
+        replies = self._replies("sample_scenes", requests, expressions, "Sampling scenes")
+        # A scene's values stay missing far from it.
+        blank = np.full((len(expressions), len(pixels)), np.nan, np.float32)
+        values: dict[str, NDArray[np.float32]] = defaultdict(blank.copy)
+        for (names, at), reply in zip(batches, replies, strict=True):
+            for name, part in zip(names, reply, strict=True):
+                values[name][:, at] = part
+        return {name: values[name][:, positions] for name in sorted(values)}
 
     def asset(self, name: str) -> Asset:
         """Asked anew in each run and never cached, as its owner may have replaced it."""
@@ -123,10 +130,9 @@ class EarthEngine:
 
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
         """Download the blocks under these tiles that the cache lacks."""
-        downloads = self._downloads(expressions, tiles)
-        self._run(self._download, downloads, "Downloading")
-        if downloads:
-            new = {download.block for download in downloads}
+        if downloads := self._downloads(expressions, tiles):
+            self._run(self._download, downloads, "Downloading")
+            new = {block for _, block in downloads}
             count = sum(self._cache(one).disagreements(new) for one in set(expressions))
             warn_of_disagreements(count, self._folder)
 
@@ -135,7 +141,7 @@ class EarthEngine:
     ) -> tuple[int, int]:
         """The requests for pixels that `prepare` would make, and their bytes. Needs no network."""
         downloads = self._downloads(expressions, tiles)
-        return len(downloads), BLOCK_BYTES * sum(len(each.expressions) for each in downloads)
+        return len(downloads), BLOCK_BYTES * sum(len(some) for some, _ in downloads)
 
     def blocks_under(self, tiles: Sequence[Tile]) -> list[Tile]:
         """The blocks of the lattice that are downloaded for these tiles."""
@@ -171,6 +177,12 @@ class EarthEngine:
             self._caches[expression] = FeatureCache(self._folder / expression.key)
         return self._caches[expression]
 
+    def _distinct(self, rows: NDArray, cols: NDArray) -> tuple[NDArray[np.int64], NDArray]:
+        """The pixels on the lattice, each once, and where each given one is among them."""
+        asked = np.column_stack([rows, cols]).astype(np.int64) + self._place[:2]
+        pixels, positions = np.unique(asked, axis=0, return_inverse=True)
+        return pixels, positions.ravel()
+
     def _on_lattice(self, tile: Tile) -> Tile:
         return Tile(tile.row + self._place.row, tile.col + self._place.col, *tile.shape)
 
@@ -201,7 +213,7 @@ class EarthEngine:
 
     def _run(self, fetch: Callable[[Request], None], requests: list[Request], title: str) -> None:
         if requests:
-            self._check(each for request in requests for each in request.expressions)
+            self._check(each for some, _ in requests for each in some)
             list(run_parallel(fetch, requests, title, self.connection.workers))
 
     def _replies(
@@ -227,22 +239,18 @@ class EarthEngine:
             "nothing else is clearing that folder."
         )
 
-    def _downloads(
-        self, expressions: Sequence[Expression], tiles: Sequence[Tile]
-    ) -> list[Download]:
+    def _downloads(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> list[Request]:
         caches = {expression: self._cache(expression) for expression in expressions}
         return [
-            download
+            (some, block)
             for block in self.blocks_under(tiles)
-            for download in downloads_of(
-                block, [e for e in caches if not caches[e].has_block(block)]
-            )
+            for some in batched([one for one in caches if not caches[one].has_block(block)])
         ]
 
-    def _download(self, download: Download) -> None:
-        values = self._service.download(*download)
-        for expression, band in zip(download.expressions, values, strict=True):
-            self._cache(expression).save_block(download.block, band)
+    def _download(self, request: Request) -> None:
+        some, block = request
+        for expression, band in zip(some, self._service.download(some, block), strict=True):
+            self._cache(expression).save_block(block, band)
 
     def _load(self, expressions: Sequence[Expression], block: Tile) -> list[Any]:
         """Each expression's block, fetched now if it is absent or damaged."""
@@ -250,9 +258,9 @@ class EarthEngine:
         if gaps := [each for each, band in bands.items() if band is None]:
             with _repair_lock:
                 lacking = [each for each in gaps if self._cache(each).block(block) is None]
-                for download in downloads_of(block, lacking):
-                    self._check(download.expressions)
-                    self._download(download)
+                for some in batched(lacking):
+                    self._check(some)
+                    self._download((some, block))
             bands |= {each: self._cache(each).block(block) for each in gaps}
         if any(band is None for band in bands.values()):
             raise self._cache_failure()
@@ -266,12 +274,12 @@ class EarthEngine:
             # Where pixels crowd, as under polygons, one download replaces many batches.
             if lacking[:, members].any(axis=0).sum() > MAX_POINTS:
                 wanted = list(compress(expressions, map(np.any, lacking[:, members])))
-                downloads += downloads_of(block, wanted)
+                downloads += [(some, block) for some in batched(wanted)]
                 lacking[:, members] = False
         self._run(self._download, downloads, "Downloading")
         self._run(self._sample, sample_batches(expressions, pixels, lacking), "Sampling")
 
-    def _sample(self, batch: Batch) -> None:
-        values = self._service.sample(*batch)
-        for expression, band in zip(batch.expressions, values, strict=True):
-            self._cache(expression).save_samples(batch.pixels, band)
+    def _sample(self, request: Request) -> None:
+        some, pixels = request
+        for expression, band in zip(some, self._service.sample(some, pixels), strict=True):
+            self._cache(expression).save_samples(pixels, band)

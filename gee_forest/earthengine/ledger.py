@@ -16,7 +16,6 @@ from gee_forest.errors import EarthEngineError, InputError
 from gee_forest.files import atomic, write_json
 
 LEDGER = "tasks.json"
-VERSION = 1
 
 State = Literal[
     "unconfirmed", "pending", "running", "cancelling", "succeeded", "failed", "cancelled", "unknown"
@@ -78,7 +77,7 @@ class Task(BaseModel):
 
 
 class _Content(BaseModel):
-    version: int
+    version: Literal[1] = 1
     tasks: list[Task]
 
 
@@ -97,23 +96,18 @@ class Ledger:
         if not self.path.exists():
             return {}
         try:
-            content = json.loads(self.path.read_bytes())
-            if isinstance(content, dict) and content.get("version", VERSION) != VERSION:
-                raise InputError(
-                    f"{self.path} has format version {content['version']}, and this gee-forest "
-                    f"reads {VERSION}. Upgrade gee-forest."
-                )
-            return {task.id: task for task in _Content.model_validate(content).tasks}
-        except (json.JSONDecodeError, UnicodeDecodeError, ValidationError):
+            content = _Content.model_validate_json(self.path.read_bytes())
+        except ValidationError:
             raise InputError(
-                f"{self.path} is damaged. Move it away and export again: tasks that Earth Engine "
-                "still lists are then found, not repeated."
+                f"{self.path} is damaged, or needs a newer gee-forest. Upgrade, or move it away "
+                "and export again: tasks that Earth Engine still lists are found, not repeated."
             ) from None
+        return {task.id: task for task in content.tasks}
 
     def record(self, task: Task) -> Task:
         """Add or replace a task. Call it under the lock."""
         tasks = self.read() | {task.id: task}
-        write_json(self.path, _Content(version=VERSION, tasks=[*tasks.values()]).model_dump())
+        write_json(self.path, _Content(tasks=[*tasks.values()]).model_dump())
         return task
 
     def has_request(self, task: Task) -> bool:

@@ -1,8 +1,8 @@
 """What an export holds, in a file that travels with its pieces."""
 
-import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self
@@ -10,18 +10,15 @@ from typing import Literal, Self
 import numpy as np
 from affine import Affine
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 from pyproj import CRS
-from pyproj.exceptions import CRSError
 
-from gee_forest.earthengine.translation.names import band_name
 from gee_forest.errors import InputError
 from gee_forest.files import fingerprint, write_json
 from gee_forest.grid import Grid, Tile
 from gee_forest.tiles import blocks
 
 SUFFIX = ".export.json"
-VERSION = 1
 # Replies carry neither a mask nor NaN, so the lowest float32, which no feature can be, stands in.
 NODATA = float(np.finfo(np.float32).min)
 PLACE_COLUMNS = ("pixel_row", "pixel_col", "pixel_x", "pixel_y")
@@ -43,7 +40,7 @@ class Band(BaseModel):
 class Manifest(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
-    version: int = VERSION
+    version: Literal[1] = 1
     what: Literal["prediction", "features", "samples"]
     bands: list[Band] = Field(min_length=1)
     crs: str
@@ -62,31 +59,17 @@ class Manifest(BaseModel):
     # Once the export is collected and checked, the size of each of its files.
     files: dict[str, int] = {}
 
-    @field_validator("crs")
-    @classmethod
-    def _is_crs(cls, text: str) -> str:
-        CRS(text)
-        return text
-
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            content = json.loads(path.read_bytes())
-            if isinstance(content, dict) and content.get("version", VERSION) != VERSION:
-                raise InputError(
-                    f"{path} has format version {content['version']}, and this gee-forest reads "
-                    f"{VERSION}. Upgrade gee-forest."
-                )
-            manifest = cls.model_validate(content)
-        except (json.JSONDecodeError, UnicodeDecodeError, ValidationError, CRSError):
-            manifest = None
-        # The name is a fingerprint of the content, and so shows any change.
-        if manifest is None or manifest.path_in(path.parent) != path:
-            raise InputError(
-                f"{path} is damaged, edited or renamed. Delete it, and repeat the export: its "
-                "task is not started again."
-            )
-        return manifest
+        with suppress(ValidationError):
+            manifest = cls.model_validate_json(path.read_bytes())
+            # The name is a fingerprint of the content, and so shows any change.
+            if manifest.path_in(path.parent) == path:
+                return manifest
+        raise InputError(
+            f"{path} is damaged, edited or renamed, or needs a newer gee-forest. Upgrade, or "
+            "delete it and repeat the export: its task is not started again."
+        )
 
     def save(self, folder: Path) -> None:
         write_json(self.path_in(folder), self.model_dump(mode="json"))
@@ -124,6 +107,14 @@ class Manifest(BaseModel):
     def is_collected_in(self, folder: Path) -> bool:
         paths = {folder / name: size for name, size in self.files.items()}
         return bool(paths) and all(p.exists() and p.stat().st_size == n for p, n in paths.items())
+
+
+def band_name(name: str) -> str:
+    """The name itself if it is plain. Else its plain part, and a code that keeps it distinct."""
+    if re.fullmatch("[A-Za-z][A-Za-z0-9_]{0,99}", name):
+        return name
+    plain = "_".join(re.findall("[A-Za-z][A-Za-z0-9]*", name))[:80] or "band"
+    return f"{plain}_{fingerprint(name)[:6]}"
 
 
 def bands_for(names: Sequence[str], keys: Sequence[str]) -> list[Band]:

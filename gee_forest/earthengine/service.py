@@ -1,5 +1,6 @@
 """The requests that the engine makes. Each names its CRS and transform, never a scale."""
 
+import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -13,11 +14,11 @@ from gee_forest.earthengine.assets import asset_record
 from gee_forest.earthengine.checks import Asset
 from gee_forest.earthengine.composites import scene_counts, scene_indexes
 from gee_forest.earthengine.connection import Connection
+from gee_forest.earthengine.failures import insist
 from gee_forest.earthengine.graph import Place, band_names, to_image, to_scene_image
 from gee_forest.earthengine.manifest import NODATA
 from gee_forest.earthengine.masks import finite
 from gee_forest.earthengine.pieces import Request, Subject, Values, in_pieces
-from gee_forest.earthengine.pixels import Template
 from gee_forest.earthengine.projection import crs_text
 from gee_forest.earthengine.session import ask, signed_in
 from gee_forest.errors import EarthEngineError, InputError
@@ -31,6 +32,9 @@ from gee_forest.grid import Bounds, Grid, Tile
 # pixel meets the same scenes whichever request it is part of.
 FOOTPRINT_MARGIN = 64
 MAX_TILE_SCALE = 16
+# Serialising a graph takes longer than a fast reply does. So it is done once, with these numbers,
+# which no graph holds for another reason, in place of a tile's bounds.
+PLACEHOLDER: Bounds = (1.0123456789e301, 1.0123456789e302, 1.0123456789e303, 1.0123456789e304)
 TRANSFORM_KEYS = ("scaleX", "shearX", "translateX", "shearY", "scaleY", "translateY")
 
 
@@ -45,8 +49,7 @@ class Service:
         self._connection = connection
         self._lattice = lattice
         self._crs = crs_text(lattice)
-        self._crs_key = "crsCode" if self._crs.startswith("EPSG:") else "crsWkt"
-        self._templates: dict[tuple[Expression, ...], tuple[Template, int]] = {}
+        self._templates: dict[tuple[Expression, ...], tuple[str, int]] = {}
         self._lock = threading.Lock()
 
     def sign_in(self) -> None:
@@ -56,18 +59,19 @@ class Service:
         """The pixels of a tile, shaped (expressions, height, width)."""
 
         def strip(some: Sequence[Expression], rows: NDArray, splits: int) -> Values:
-            return self._download(some, Tile(int(rows[0]), tile.col, len(rows), tile.width))
+            part = Tile(int(rows[0]), tile.col, len(rows), tile.width)
+            graph, margin = self._template(tuple(some))
+            bounds = self._lattice.crop(part.padded(margin)).bounds
+            for old, new in zip(PLACEHOLDER, bounds, strict=True):
+                graph = graph.replace(repr(old), repr(float(new)))
+            return self._pixels(graph, len(some), part)
 
         return self._in_pieces(strip, expressions, tile.row + np.arange(tile.height), tile)
 
     def download_image(self, build: Callable[[], ee.Image], tile: Tile) -> Values:
         """A few pixels of an image of one band, shaped (height, width)."""
-
-        def request() -> Values:
-            template = Template(lambda _: for_transfer(build().rename(band_names(1))))
-            return _received(self._pixels(template, 1, tile))[0]
-
-        return ask(self._connection, request)
+        graph = ask(self._connection, lambda: _serialised(build().rename(band_names(1))))
+        return _received(insist(lambda: self._pixels(graph, 1, tile)))[0]
 
     def sample(self, expressions: Sequence[Expression], pixels: NDArray[np.int64]) -> Values:
         """The values at pairs of row and column, shaped (expressions, pixels)."""
@@ -168,32 +172,25 @@ class Service:
         name = fingerprint(repr((list(subjects), about)), places.tolist())
         return in_pieces(send, subjects, places, self._pieces / name)
 
-    def _download(self, expressions: Sequence[Expression], tile: Tile) -> Values:
-        template, margin = self._template(tuple(expressions))
-        return self._pixels(template, len(expressions), tile, margin)
-
-    def _pixels(self, template: Template, bands: int, tile: Tile, margin: int = 0) -> Values:
+    def _pixels(self, graph: str, bands: int, tile: Tile) -> Values:
         transform = self._lattice.crop(tile).transform
         grid = {
             "dimensions": {"width": tile.width, "height": tile.height},
             "affineTransform": dict(zip(TRANSFORM_KEYS, transform[:6], strict=True)),
-            self._crs_key: self._crs,
+            "crsCode" if self._crs.startswith("EPSG:") else "crsWkt": self._crs,
         }
-        reply = template.pixels(self._lattice.crop(tile.padded(margin)).bounds, grid)
-        names = band_names(bands)
+        with signed_in(self._connection) as session:
+            reply, names = session.pixels(graph, grid), band_names(bands)
         if reply.shape != tile.shape or reply.dtype.names != tuple(names):
             raise EarthEngineError("Earth Engine sent other pixels or bands than were asked for.")
         return np.stack([reply[name] for name in names], dtype=np.float32)
 
-    def _template(self, expressions: tuple[Expression, ...]) -> tuple[Template, int]:
-        """The expressions' image, and how many pixels around a tile its scenes are sought."""
-
-        def build(bounds: Bounds) -> ee.Image:
-            return for_transfer(to_image(expressions, Place(self._lattice, self._area(bounds))))
-
+    def _template(self, expressions: tuple[Expression, ...]) -> tuple[str, int]:
+        """The expressions' graph, and how many pixels around a tile its scenes are sought."""
         with self._lock:
             if expressions not in self._templates:
-                self._templates[expressions] = Template(build), _margin(expressions)
+                image = to_image(expressions, Place(self._lattice, self._area(PLACEHOLDER)))
+                self._templates[expressions] = _serialised(image), _margin(expressions)
             return self._templates[expressions]
 
     def _sample(self, image: ee.Image, bands: int, pixels: NDArray, splits: int) -> Values:
@@ -221,6 +218,10 @@ def _margin(expressions: Sequence[Expression]) -> int:
 
 def for_transfer(image: ee.Image) -> ee.Image:
     return finite(image, -NODATA).unmask(NODATA, sameFootprint=False).toFloat()
+
+
+def _serialised(image: ee.Image) -> str:
+    return json.dumps(ee.serializer.encode(for_transfer(image)))
 
 
 def _received(values: Values) -> Values:

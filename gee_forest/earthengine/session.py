@@ -1,13 +1,21 @@
 """Signing in. The client keeps one sign-in for the whole process."""
 
+import io
+import json
 import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any
 from unittest.mock import patch
 
 import ee
+import numpy as np
+from google_auth_httplib2 import AuthorizedHttp
+from googleapiclient.errors import HttpError
+from numpy.typing import NDArray
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.credentials import find_credentials
@@ -25,24 +33,58 @@ RESTRICTED = (
 # The client serialises a graph by recursion, with up to 20 frames for a node of an expression.
 RECURSION_LIMIT = 10_000
 
+
+class Session:
+    """A sign-in, which the client shares."""
+
+    def __init__(self, connection: Connection) -> None:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+        credentials, self.project = find_credentials(connection)
+        self.transport = Transport(use_proxy=not connection.is_loopback, workers=connection.workers)
+        self.http, self._address = AuthorizedHttp(credentials, self.transport), connection.address
+        # The connection that was last told of restricted mode. Each run makes its own.
+        self._told: Connection | None = None
+        # The client would fetch a list of deprecated assets from another host, with no deadline.
+        with patch.object(ee.deprecation, "InitializeDeprecatedAssets"):
+            ee.Initialize(
+                credentials, self._address, http_transport=self.transport, project=self.project
+            )
+
+    def pixels(self, graph: str, grid: dict[str, Any]) -> NDArray:
+        """`computePixels` of a graph in JSON. The client would serialise it anew for each tile."""
+        reply, content = self.http.request(
+            f"{self._address}/v1/projects/{self.project}/image:computePixels",
+            "POST",
+            f'{{"expression": {graph}, "grid": {json.dumps(grid)}, "fileFormat": "NPY"}}',
+            {"content-type": "application/json", "x-goog-user-project": self.project},
+        )
+        if reply.status != HTTPStatus.OK:
+            raise HttpError(reply, content)
+        return np.load(io.BytesIO(content))
+
+    def report_restriction(self, connection: Connection) -> None:
+        with _lock:
+            if self.transport.was_restricted and connection is not self._told:
+                logger.warning(RESTRICTED)
+                self._told = connection
+            self.transport.was_restricted = False
+
+
 _lock = threading.Lock()
-# The connection that is signed in, if any, and the transport that it gave the client.
-_current: dict[Connection, Transport] = {}
-# The connection that was last told of restricted mode. Each run makes its own.
-_told: Connection | None = None
+# It holds one entry at most.
+_current: dict[Connection, Session] = {}
 
 
 @contextmanager
-def signed_in(connection: Connection) -> Iterator[None]:
+def signed_in(connection: Connection) -> Iterator[Session]:
     """A block in which `ee` may be used, and whose failures name a remedy."""
     try:
         with explained_failures():
-            with _lock:
-                transport = _still_signed_in(connection) or _sign_in(connection)
+            session = _session(connection)
             try:
-                yield
+                yield session
             finally:
-                _report_restriction(connection, transport)
+                session.report_restriction(connection)
     except InputError:
         # In a notebook the user may now sign in anew, so read the credentials again next time.
         _current.clear()
@@ -54,28 +96,11 @@ def ask(connection: Connection, request: Callable[[], Reply]) -> Reply:
     return insist(signed_in(connection)(request))
 
 
-def _report_restriction(connection: Connection, transport: Transport) -> None:
-    global _told
+def _session(connection: Connection) -> Session:
     with _lock:
-        if transport.was_restricted and connection is not _told:
-            logger.warning(RESTRICTED)
-            _told = connection
-        transport.was_restricted = False
-
-
-def _still_signed_in(connection: Connection) -> Transport | None:
-    # The user's own code may have initialised the client since, which nothing public tells.
-    transport = _current.get(connection)
-    return transport if transport is ee.data._get_state().http_transport else None
-
-
-def _sign_in(connection: Connection) -> Transport:
-    _current.clear()
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
-    credentials, project = find_credentials(connection)
-    transport = Transport(use_proxy=not connection.is_loopback, workers=connection.workers)
-    # The client would fetch a list of deprecated assets from another host, with no deadline.
-    with patch.object(ee.deprecation, "InitializeDeprecatedAssets"):
-        ee.Initialize(credentials, connection.address, http_transport=transport, project=project)
-    _current[connection] = transport
-    return transport
+        session = _current.get(connection)
+        # The user's own code may have initialised the client since, which nothing public tells.
+        if not session or session.transport is not ee.data._get_state().http_transport:
+            _current.clear()
+            session = _current[connection] = Session(connection)
+        return session

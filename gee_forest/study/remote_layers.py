@@ -1,20 +1,22 @@
-"""A model's layers as Earth Engine computes them, once they have passed the parity check."""
+"""A study's features and layers as Earth Engine computes them, and their parity check."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import shapely
 
-from gee_forest.earthengine.batches import MAX_POINTS
 from gee_forest.earthengine.destinations import Destination
+from gee_forest.earthengine.lattice import MAX_POINTS
+from gee_forest.earthengine.manifest import band_name
 from gee_forest.earthengine.translation.nodes import layers_of
 from gee_forest.earthengine.translation.parity import check_parity
 from gee_forest.earthengine.translation.tree_text import UntranslatableError
-from gee_forest.errors import listing
+from gee_forest.errors import InputError, listing
 from gee_forest.features.expression import Expression
 from gee_forest.features.feature import Feature
 from gee_forest.features.sources import engines_of
-from gee_forest.frozen.model import FrozenModel
+from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.local.polygons import in_pixels
 from gee_forest.mapping.calibration_sample import calibration_pixels
 from gee_forest.mapping.footprints import Footprints
@@ -24,6 +26,10 @@ from gee_forest.plots.status import OK
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.results import Outcome
 from gee_forest.study.sample import read_samples
+from gee_forest.study.steps import MODEL
+
+if TYPE_CHECKING:
+    from gee_forest.study.study import Study
 
 MOST_PLOTS, OTHER_PIXELS = 2000, 300
 
@@ -61,6 +67,27 @@ def checked_layers(
     return Stack(named, inputs.local, inputs.earth_engine)
 
 
+def feature_image(study: "Study") -> Any:
+    """An `ee.Image` with a band for each feature that Earth Engine computes, as the map sees it."""
+    with study.through("sample") as (inputs, done, _):
+        names = [one.name for one in inputs.features if one.is_remote]
+        if not names:
+            raise InputError(f"No feature of {study.path.name} comes from Earth Engine.")
+        features = inputs.map_stack(names, done["sample"].facts).features
+        image = inputs.earth_engine.image([one.expression for one in features])
+    return image.rename([band_name(name) for name in names])
+
+
+def prediction_image(study: "Study") -> Any:
+    """An `ee.Image` of the band `prediction` and the model's bands, after the parity check."""
+    with study.through("fit") as (inputs, done, _):
+        model = load_model(done["fit"].folder / MODEL)
+        stack = inputs.map_stack(model.features, done["sample"].facts)
+        layers = checked_layers(inputs, done, model, stack).features
+        image = inputs.earth_engine.image([one.expression for one in layers])
+    return image.rename(["prediction", *model.bands])
+
+
 def require_remote(stack: Stack) -> None:
     engines = {one.name: engines_of(one.expression) for one in stack.features}
     if local := [name for name, own in engines.items() if "local" in own]:
@@ -75,7 +102,7 @@ def _within_limit(
     """The layers, with the model's trees in assets if a request has no room for them."""
     # Importing the client takes a second, which most runs need not spend.
     from gee_forest.earthengine.translation import sizes
-    from gee_forest.earthengine.translation.upload import upload_trees
+    from gee_forest.earthengine.translation.trees import upload_trees
 
     layers = layers_of(model, features)
     size = sizes.request_bytes(inputs.earth_engine.image(layers))

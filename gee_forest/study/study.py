@@ -107,13 +107,13 @@ class Study:
 
     def feature_image(self) -> Any:
         """The features from Earth Engine, as an `ee.Image`."""
-        from gee_forest.study.images import feature_image
+        from gee_forest.study.remote_layers import feature_image
 
         return feature_image(self)
 
     def prediction_image(self) -> Any:
         """The prediction and its uncertainty as an `ee.Image`, after the parity check."""
-        from gee_forest.study.images import prediction_image
+        from gee_forest.study.remote_layers import prediction_image
 
         return prediction_image(self)
 

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS
 
-from gee_forest.earthengine.batches import MAX_POINTS, sample_batches
 from gee_forest.earthengine.graph import to_image
-from gee_forest.earthengine.lattice import lattice_of
+from gee_forest.earthengine.lattice import MAX_POINTS, lattice_of, sample_batches
 from gee_forest.earthengine.service import for_transfer
 from gee_forest.errors import EarthEngineError
 from gee_forest.features.expression import Constant
@@ -234,6 +233,6 @@ def test_batches_ask_for_each_wanted_value_once(seed, count, span):
     pixels = np.unique(random.integers(-span, span, (count, 2)), axis=0)
     wanted = random.random((2, len(pixels))) < 0.9
     batches = sample_batches([0, 1], pixels, wanted)
-    asked = [(e, *pixel) for b in batches for e in b.expressions for pixel in b.pixels.tolist()]
+    asked = [(e, *pixel) for some, at in batches for e in some for pixel in at.tolist()]
     assert sorted(asked) == [(e, *pixel) for e in (0, 1) for pixel in pixels[wanted[e]].tolist()]
-    assert all(len(batch.pixels) <= MAX_POINTS for batch in batches)
+    assert all(len(at) <= MAX_POINTS for _, at in batches)

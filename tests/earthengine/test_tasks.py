@@ -183,7 +183,7 @@ def test_an_asset_is_made_only_while_it_is_absent(tasks, connection, earth_engin
         (b"\xff\xfe\xfd", "damaged"),
         (b"[]", "damaged"),
         (json.dumps({"version": 1, "tasks": [{"id": "../x"}]}).encode(), "damaged"),
-        (b'{"version": 2}', "format version 2"),
+        (b'{"version": 2, "tasks": []}', "needs a newer gee-forest"),
     ],
 )
 def test_an_unreadable_ledger_stops_everything(tasks, earth_engine, tmp_path, content, message):

@@ -18,16 +18,15 @@ from sklearn.svm import SVR
 from xgboost import XGBRegressor
 
 import gee_forest as gf
-from gee_forest.earthengine.translation.names import band_name
+from gee_forest.earthengine.manifest import band_name
 from gee_forest.earthengine.translation.nodes import layers_of
 from gee_forest.earthengine.translation.parity import ParityError, check_parity
 from gee_forest.ensembles.recipes import CLASSIFIER_NAMES, MODEL_NAMES, build_pipeline
 from gee_forest.features.expression import Constant
 from gee_forest.frozen.activation import FUNCTIONS, Activation
 from gee_forest.frozen.affine import Affine
-from gee_forest.frozen.choices import Winner
 from gee_forest.frozen.combinators import chain
-from gee_forest.frozen.coupling import Coupling
+from gee_forest.frozen.forms import Form
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.neighbours import Neighbours
 from gee_forest.frozen.posterior import PosteriorMean, PosteriorSpread
@@ -281,8 +280,11 @@ def test_layers_are_cached_under_all_that_decides_their_numbers():
 
 
 def test_a_form_without_a_translation_is_named(pixels):
-    model = FrozenModel(chain(Coupling(2), Winner(2)), ["a"], classes={"no": 1, "yes": 2})
-    with pytest.raises(gf.InputError, match="'coupling' has no translation"):
+    class Novel(Form):
+        kind, width, outputs, _apply, narrowed = "novel", 1, 1, None, None
+
+    model = FrozenModel(Novel(), ["a"])
+    with pytest.raises(gf.InputError, match="'novel' has no translation"):
         gf.earthengine.predict(model, ee.Image(1))
 
 

@@ -15,7 +15,7 @@ import gee_forest as gf
 from gee_forest.cli import main
 from gee_forest.earthengine.collected import SPOT_CHECKS
 from gee_forest.earthengine.ledger import Ledger
-from gee_forest.earthengine.translation.names import band_name
+from gee_forest.earthengine.manifest import band_name
 from gee_forest.local.raster import Raster
 from gee_forest.study.export.run import export
 from gee_forest.study.export.tasks import tasks

@@ -22,7 +22,7 @@ from gee_forest.mapping.land import covered
 from gee_forest.mapping.pixel_sample import PixelSample
 from gee_forest.study import remote_layers, route
 from gee_forest.study.export.run import export
-from gee_forest.study.images import feature_image, prediction_image
+from gee_forest.study.remote_layers import feature_image, prediction_image
 from tests.makers import centres, make_grid, write_raster
 from tests.study.test_earth_engine import write_study
 

@@ -5,7 +5,7 @@ from http import HTTPStatus
 
 import ee
 from google.auth.credentials import AnonymousCredentials
-from google_auth_httplib2 import AuthorizedHttp, Request
+from google_auth_httplib2 import Request
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.credentials import find_credentials
@@ -36,10 +36,10 @@ def sign_in(connection: Connection) -> str:
 
 
 def project(connection: Connection) -> str:
-    with signed_in(connection):
+    with signed_in(connection) as session:
         # Asked even of a client that has signed in before.
         ee.data.getAlgorithms()
-    return f"{find_credentials(connection)[1]} is registered, and its API is enabled."
+    return f"{session.project} is registered, and its API is enabled."
 
 
 def compute(connection: Connection) -> str:
@@ -49,12 +49,10 @@ def compute(connection: Connection) -> str:
 
 def export_role(connection: Connection) -> str:
     """Asked of Cloud IAM, since Earth Engine would tell only by starting a task."""
-    credentials, name = find_credentials(connection)
     address = connection.address if connection.is_loopback else RESOURCE_MANAGER_URL
-    http = AuthorizedHttp(credentials, Transport(use_proxy=not connection.is_loopback))
-    with explained_failures():
-        reply, content = http.request(
-            f"{address}/v1/projects/{name}:testIamPermissions",
+    with signed_in(connection) as session:
+        reply, content = session.http.request(
+            f"{address}/v1/projects/{session.project}:testIamPermissions",
             "POST",
             json.dumps({"permissions": EXPORT_PERMISSIONS}),
             {"content-type": "application/json"},
@@ -68,7 +66,7 @@ def export_role(connection: Connection) -> str:
     if lacking := [one for one in EXPORT_PERMISSIONS if one not in granted]:
         raise InputError(
             f"This account lacks {', '.join(lacking)}, so it can neither export nor upload large "
-            f"models. Have the owner of {name} grant it roles/earthengine.writer."
+            f"models. Have the owner of {session.project} grant it roles/earthengine.writer."
         )
     return "This account may export."
 

@@ -13,9 +13,9 @@ import numpy as np
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.destinations import ASSET, Destination
+from gee_forest.earthengine.manifest import band_name
 from gee_forest.earthengine.tasks import Tasks
 from gee_forest.earthengine.translation.layers import as_inputs, layers_image
-from gee_forest.earthengine.translation.names import band_name
 from gee_forest.earthengine.translation.sizes import MAX_BYTES, over_limit, request_bytes
 from gee_forest.earthengine.translation.tree_text import (
     UntranslatableError,
@@ -23,8 +23,7 @@ from gee_forest.earthengine.translation.tree_text import (
     tree_texts,
     with_leaves,
 )
-from gee_forest.earthengine.translation.trees import ensemble, forests_of
-from gee_forest.earthengine.translation.upload import pieces_of, upload_trees
+from gee_forest.earthengine.translation.trees import ensemble, forests_of, pieces_of, upload_trees
 from gee_forest.errors import InputError, listing
 from gee_forest.frozen.choices import Winner
 from gee_forest.frozen.columns import Columns

@@ -7,9 +7,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.earthengine.batches import MAX_POINTS
 from gee_forest.earthengine.destinations import STORAGE, Destination
-from gee_forest.earthengine.lattice import BLOCK, group_by_square, lattice_of
+from gee_forest.earthengine.lattice import (
+    BLOCK,
+    MAX_POINTS,
+    NEIGHBOURHOOD,
+    group_by_square,
+    lattice_of,
+)
 from gee_forest.earthengine.ledger import Task
 from gee_forest.earthengine.manifest import pixels_key
 from gee_forest.errors import InputError
@@ -56,7 +61,7 @@ def sample_exports(inputs: Inputs, wanted: Sequence[Wanted]) -> Iterator["Export
     for features, pixels in wanted:
         names, expressions = [f.name for f in features], [f.expression for f in features]
         # Neighbours share a task, so that few scenes are read for two.
-        pixels = pixels[np.concatenate(list(group_by_square(pixels, 16 * BLOCK).values()))]
+        pixels = pixels[np.concatenate(list(group_by_square(pixels, NEIGHBOURHOOD).values()))]
         for some in np.array_split(pixels, -(-len(pixels) // PIXELS_PER_TASK)):
             manifest = engine.describe(names, expressions, what="samples", pixels=pixels_key(some))
             yield Export(engine, manifest, expressions, some)
