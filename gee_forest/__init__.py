@@ -7,7 +7,7 @@ __version__ = "0.1.0"
 
 # Loaded on use, so that importing the package costs nothing.
 _HOMES = {
-    "AutoClassifier": "ensembles.auto_classifier",
+    "AutoClassifier": "ensembles.vote",
     "AutoRegressor": "ensembles.auto",
     "BayesRegressor": "bayes.regressor",
     "BootstrapSelector": "selection.bootstrap",

@@ -35,7 +35,7 @@ MODELS = {
     "bayes": _recipe("hierarchical Bayesian model", "bayes.regressor:BayesRegressor"),
 }
 CLASSIFIERS = {
-    "auto": _recipe("automatic vote", "ensembles.auto_classifier:AutoClassifier"),
+    "auto": _recipe("automatic vote", "ensembles.vote:AutoClassifier"),
     "vote": _recipe("vote", "ensembles.vote:VoteClassifier"),
     **SINGLE_CLASSIFIERS,
 }
@@ -49,7 +49,7 @@ SELECTIONS = {
     ),
     "bootstrap": SelectorRecipe("bootstrap:BootstrapSelector", ("alpha", "resamples", "share")),
 }
-_CAUTIOUS = SelectorRecipe("cautious:CautiousSelector", ranking="importance")
+_CAUTIOUS = SelectorRecipe("top_k:CautiousSelector", ranking="importance")
 # What selection = "auto" means. The others shrink or choose features themselves, and get all.
 AUTO_SELECTIONS = {
     **dict.fromkeys(("rf", "gbrt", "xgboost", "svm", "knn"), _CAUTIOUS),

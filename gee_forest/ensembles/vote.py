@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from gee_forest.ensembles.auto import blend_weights
 from gee_forest.errors import InputError
 from gee_forest.frozen.columns import Columns
 from gee_forest.frozen.combinators import chain
@@ -15,12 +16,14 @@ from gee_forest.models.catalogue import SINGLE_CLASSIFIERS
 from gee_forest.models.class_trials import Trial, fair_sample
 from gee_forest.models.classifier import PlotClassifier
 from gee_forest.models.freeze_classes import ballot_of, choice, mean_of, probabilities_of
-from gee_forest.models.parameters import require_choice, with_parameters
+from gee_forest.models.parameters import estimator_class, require_choice, with_parameters
 from gee_forest.models.tuning import whole_seed
 
 MEMBERS = ("mlc", "network", "svm", "rf")
 TRIAL_ROWS = 3000
 TIE_BREAK = 0.5  # Of a vote, so it can never overturn a majority.
+# Inner folds of a few hundred samples tell members apart poorly, so weights move slowly.
+GROUPS_PER_EVIDENCE = 30
 
 
 class Vote(PlotClassifier):
@@ -68,12 +71,13 @@ class Vote(PlotClassifier):
         return mean_of([probabilities_of(choices[at]) for at in kept], weights[kept])
 
     def _members(self) -> dict[str, PlotClassifier]:
-        raise NotImplementedError
+        return {name: member(name, {}, whole_seed(self.random_state)) for name in MEMBERS}
 
     def _weights(self, X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
 
+@estimator_class
 class VoteClassifier(Vote):
     """A vote of single classifiers.
 
@@ -85,16 +89,8 @@ class VoteClassifier(Vote):
         vote, which breaks ties.
     """
 
-    def __init__(
-        self,
-        *,
-        members: Sequence[str] | Mapping[str, Mapping[str, Any]] = MEMBERS,
-        voting: str = "weighted",
-        random_state: int | None = 0,
-    ) -> None:
-        self.members = members
-        self.voting = voting
-        self.random_state = random_state
+    members: Sequence[str] | Mapping[str, Mapping[str, Any]] = MEMBERS
+    voting: str = "weighted"
 
     def check_parameters(self) -> None:
         require_choice("voting", self.voting, ("hard", "soft", "weighted"))
@@ -102,10 +98,8 @@ class VoteClassifier(Vote):
             raise InputError(f'members must be a list such as ["svm", "rf"], not {self.members!r}.')
         for name in self.members:
             require_choice("member", name, SINGLE_CLASSIFIERS)
-        if len(members := self._members()) < len(self.members):
+        if len(self._members()) < len(self.members):  # Building them checks their parameters.
             raise InputError(f"members names a classifier twice: {self.members!r}.")
-        for member in members.values():
-            member.check_parameters()
 
     def _members(self) -> dict[str, PlotClassifier]:
         own = self.members if isinstance(self.members, Mapping) else {}
@@ -135,3 +129,20 @@ def member(name: str, parameters: Mapping[str, Any], seed: int) -> PlotClassifie
     if not isinstance(parameters, Mapping):
         raise InputError(f"The member '{name}' takes a table of parameters, not {parameters!r}.")
     return with_parameters(SINGLE_CLASSIFIERS[name].build(seed), parameters)
+
+
+class AutoClassifier(Vote):
+    """A weighted mean of the probabilities of Gaussian likelihoods, a network, an SVM and a forest.
+
+    Each member is tuned on inner folds. The weights minimise the Brier score there, and stay near
+    equal while samples are few. Rows with the same label in `groups` are always held out together.
+    """
+
+    def _weights(self, X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
+        trial, held_out = self._trial(X, y, group)
+        errors, equal = trial.errors(held_out).reshape(len(held_out), -1).T, np.ones(len(held_out))
+        # A member without a fault on a few easy samples has proved little.
+        if not errors.any(axis=0).all():
+            return equal
+        groups = len(np.unique(trial.group[trial.scored]))
+        return blend_weights(errors, equal, groups / GROUPS_PER_EVIDENCE)

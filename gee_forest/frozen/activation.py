@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -42,7 +41,7 @@ FUNCTIONS = ROW_BY_ROW | ACROSS_ROWS
 class Activation(Form):
     """One of `FUNCTIONS` of `size` inputs, which gives as many outputs."""
 
-    kind: ClassVar[str] = "activation"
+    kind = "activation"
 
     function: str
     size: int
@@ -50,14 +49,7 @@ class Activation(Form):
     def __post_init__(self) -> None:
         self._require(self.function in FUNCTIONS, f"it has no function '{self.function}'")
         self._require(self.size >= 1, "its size must be 1 or more")
-
-    @property
-    def width(self) -> int:
-        return self.size
-
-    @property
-    def outputs(self) -> int:
-        return self.size
+        self._sized(self.size, self.size)
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):

@@ -1,7 +1,6 @@
 """The form of linear models."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from gee_forest.frozen.forms import Form, rows_read
 class Affine(Form):
     """`offset + weights @ inputs`, where `weights` has a row for each output."""
 
-    kind: ClassVar[str] = "affine"
+    kind = "affine"
 
     weights: np.ndarray
     offset: np.ndarray
@@ -20,14 +19,7 @@ class Affine(Form):
     def __post_init__(self) -> None:
         self._seal("weights", np.float64, None, None)
         self._seal("offset", np.float64, len(self.weights))
-
-    @property
-    def width(self) -> int:
-        return self.weights.shape[1]
-
-    @property
-    def outputs(self) -> int:
-        return len(self.weights)
+        self._sized(self.weights.shape[1], len(self.weights))
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         from gee_forest.frozen.sum_kernels import affine, summed  # Reading a model needs no numba.

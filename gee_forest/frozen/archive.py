@@ -19,7 +19,6 @@ from gee_forest.frozen.affine import Affine
 from gee_forest.frozen.choices import Hierarchy, Winner
 from gee_forest.frozen.columns import Columns, Indicators, Scale
 from gee_forest.frozen.combinators import Blend, Chain, Join
-from gee_forest.frozen.coupling import Coupling
 from gee_forest.frozen.forms import MAX_ROWS, Form
 from gee_forest.frozen.kernel import Kernel
 from gee_forest.frozen.neighbours import Neighbours
@@ -40,7 +39,7 @@ MAX_FORMS = 2**14
 # The dataclasses that a file may hold. Each checks its own fields when it is built.
 _FORMS = (Affine, Blend, Chain, Columns, Indicators, Kernel, Neighbours, Scale, Spline, Trees)
 _POSTERIOR = (PosteriorMean, PosteriorSpread)
-_CLASSES = (Activation, Coupling, Hierarchy, Join, Winner)
+_CLASSES = (Activation, Hierarchy, Join, Winner)
 KINDS: dict[str, Any] = {
     stored.kind: stored for stored in (*_FORMS, *_POSTERIOR, *_CLASSES, Uncertainty)
 }

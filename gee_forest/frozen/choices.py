@@ -4,7 +4,6 @@ Each gives a *choice*: first the winning class's position, from 0, then every cl
 """
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -17,20 +16,13 @@ from gee_forest.frozen.forms import BLOCK_VALUES, Form
 class Winner(Form):
     """The position of the first greatest of `size` inputs, followed by those inputs."""
 
-    kind: ClassVar[str] = "winner"
+    kind = "winner"
 
     size: int
 
     def __post_init__(self) -> None:
         self._require(self.size >= 1, "its size must be 1 or more")
-
-    @property
-    def width(self) -> int:
-        return self.size
-
-    @property
-    def outputs(self) -> int:
-        return 1 + self.size
+        self._sized(self.size, 1 + self.size)
 
     def block_pixels(self) -> int:
         return 16 * super().block_pixels()  # Trees often precede, and gain from large blocks.
@@ -53,25 +45,17 @@ class Hierarchy(Form):
     whose branches all win, which need not be the most probable.
     """
 
-    kind: ClassVar[str] = "hierarchy"
+    kind = "hierarchy"
 
     nodes: tuple[Form, ...]
     paths: np.ndarray
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "nodes", tuple(self.nodes))
-        self._require(len(self.nodes) > 0, "it has no nodes")
+        self._seal_forms("nodes")
         self._seal("paths", np.int64, None, len(self.nodes))
         for node, branches in zip(self.nodes, self.paths.T, strict=True):
             self._require(branches.max() < node.outputs, "a path takes a branch that is not there")
-
-    @property
-    def width(self) -> int:
-        return max(node.width for node in self.nodes)
-
-    @property
-    def outputs(self) -> int:
-        return 1 + len(self.paths)
+        self._sized(max(node.width for node in self.nodes), 1 + len(self.paths))
 
     def block_pixels(self) -> int:
         widest = max(self.width, self.outputs, *(node.outputs for node in self.nodes))

@@ -1,7 +1,6 @@
 """The forms that prepare features: picking, scaling, and category codes as 0/1 columns."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -12,20 +11,13 @@ from gee_forest.frozen.forms import MOST_VALUES, Form
 class Columns(Form):
     """Output i is input `column[i]`."""
 
-    kind: ClassVar[str] = "columns"
+    kind = "columns"
 
     column: np.ndarray
 
     def __post_init__(self) -> None:
         self._seal("column", np.int64, None)
-
-    @property
-    def width(self) -> int:
-        return int(self.column.max()) + 1
-
-    @property
-    def outputs(self) -> int:
-        return len(self.column)
+        self._sized(self.column.max() + 1, len(self.column))
 
     def block_pixels(self) -> int:
         return MOST_VALUES
@@ -42,7 +34,7 @@ class Columns(Form):
 class Scale(Form):
     """Output i is `(input i - centre[i]) / scale[i]`."""
 
-    kind: ClassVar[str] = "scale"
+    kind = "scale"
 
     centre: np.ndarray
     scale: np.ndarray
@@ -51,14 +43,7 @@ class Scale(Form):
         self._seal("centre", np.float64, None)
         self._seal("scale", np.float64, len(self.centre))
         self._require(self.scale.all(), "a scale is 0")
-
-    @property
-    def width(self) -> int:
-        return len(self.centre)
-
-    @property
-    def outputs(self) -> int:
-        return len(self.centre)
+        self._sized(len(self.centre), len(self.centre))
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         scaled = stack.astype(np.float64, order="C")
@@ -77,7 +62,7 @@ class Indicators(Form):
     Where `copied[i]` is not 0, the output is that input itself.
     """
 
-    kind: ClassVar[str] = "indicators"
+    kind = "indicators"
 
     column: np.ndarray
     code: np.ndarray
@@ -87,14 +72,7 @@ class Indicators(Form):
         self._seal("column", np.int64, None)
         self._seal("code", np.float64, len(self.column))
         self._seal("copied", np.int64, len(self.column))
-
-    @property
-    def width(self) -> int:
-        return int(self.column.max()) + 1
-
-    @property
-    def outputs(self) -> int:
-        return len(self.column)
+        self._sized(self.column.max() + 1, len(self.column))
 
     def block_pixels(self) -> int:
         return 16 * super().block_pixels()  # Trees often follow, and they gain from large blocks.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import ClassVar
 
 import numpy as np
 
@@ -15,24 +14,16 @@ from gee_forest.frozen.forms import Form
 class Chain(Form):
     """Each step takes the outputs of the one before."""
 
-    kind: ClassVar[str] = "chain"
+    kind = "chain"
 
     steps: tuple[Form, ...]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "steps", tuple(self.steps))
-        self._require(len(self.steps) > 0, "it has no steps")
+        self._seal_forms("steps")
         for before, after in pairwise(self.steps):
             problem = f"a step reads {after.width} inputs, but is given {before.outputs}"
             self._require(after.width <= before.outputs, problem)
-
-    @property
-    def width(self) -> int:
-        return self.steps[0].width
-
-    @property
-    def outputs(self) -> int:
-        return self.steps[-1].outputs
+        self._sized(self.steps[0].width, self.steps[-1].outputs)
 
     def block_pixels(self) -> int:
         return min(step.bounded_block() for step in self.steps)
@@ -54,27 +45,19 @@ class Chain(Form):
 class Blend(Form):
     """`offset` plus the weighted outputs of `members`, which all read the same stack."""
 
-    kind: ClassVar[str] = "blend"
+    kind = "blend"
 
     members: tuple[Form, ...]
     weights: np.ndarray
     offset: float = 0.0
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "members", tuple(self.members))
-        self._require(len(self.members) > 0, "it has no members")
+        self._seal_forms("members")
         sizes = {member.outputs for member in self.members}
         self._require(len(sizes) == 1, "its members differ in their number of outputs")
         self._seal("weights", np.float64, len(self.members))
         self._seal_numbers("offset")
-
-    @property
-    def width(self) -> int:
-        return max(member.width for member in self.members)
-
-    @property
-    def outputs(self) -> int:
-        return self.members[0].outputs
+        self._sized(max(member.width for member in self.members), self.members[0].outputs)
 
     def block_pixels(self) -> int:
         return max(member.block_pixels() for member in self.members)
@@ -95,21 +78,16 @@ class Blend(Form):
 class Join(Form):
     """The outputs of `members`, which all read the same stack, one after another."""
 
-    kind: ClassVar[str] = "join"
+    kind = "join"
 
     members: tuple[Form, ...]
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "members", tuple(self.members))
-        self._require(len(self.members) > 0, "it has no members")
-
-    @property
-    def width(self) -> int:
-        return max(member.width for member in self.members)
-
-    @property
-    def outputs(self) -> int:
-        return sum(member.outputs for member in self.members)
+        self._seal_forms("members")
+        self._sized(
+            max(member.width for member in self.members),
+            sum(member.outputs for member in self.members),
+        )
 
     def block_pixels(self) -> int:
         return max(member.block_pixels() for member in self.members)

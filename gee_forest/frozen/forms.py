@@ -51,15 +51,16 @@ class Form(Checked, ABC):
     they are unsound. It works on one thread, and no pixel's result depends on the other pixels.
     """
 
-    @property
-    @abstractmethod
-    def width(self) -> int:
-        """How many rows a stack needs. Further rows are ignored."""
+    width: int  # How many rows a stack needs. Further rows are ignored.
+    outputs: int  # How many rows it gives.
 
-    @property
-    def outputs(self) -> int:
-        """How many rows it gives."""
-        return 1
+    def _sized(self, width: int, outputs: int = 1) -> None:
+        """Every form calls this as it is built, once its fields are checked."""
+        vars(self).update(width=int(width), outputs=outputs)
+
+    def _seal_forms(self, name: str) -> None:
+        object.__setattr__(self, name, tuple(getattr(self, name)))
+        self._require(len(getattr(self, name)) > 0, f"it has no {name}")
 
     def predict(self, stack: np.ndarray) -> np.ndarray:
         """The only output, as a float64 for each column of a finite stack."""

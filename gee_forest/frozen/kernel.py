@@ -36,14 +36,7 @@ class Kernel(Form):
         self._require(self.gamma >= 0, "its gamma is negative")
         self._require(self.function in ("rbf", "poly"), f"it has no function '{self.function}'")
         self._require(1 <= self.degree <= MAX_DEGREE, f"its degree must be 1 to {MAX_DEGREE}")
-
-    @property
-    def width(self) -> int:
-        return self.points.shape[1]
-
-    @property
-    def outputs(self) -> int:
-        return len(self.weights)
+        self._sized(self.points.shape[1], len(self.weights))
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         # Reading a model needs no numba.

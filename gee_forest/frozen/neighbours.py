@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Neighbours(Form):
     give several outputs.
     """
 
-    kind: ClassVar[str] = "neighbours"
+    kind = "neighbours"
 
     points: np.ndarray
     values: np.ndarray
@@ -44,14 +44,7 @@ class Neighbours(Form):
         self._require(self.power in (0, 1, 2), "its power must be 0, 1 or 2")
         if self.losses is not None:
             self._seal("losses", np.float64, len(self.points), self.k)
-
-    @property
-    def width(self) -> int:
-        return self.points.shape[1]
-
-    @property
-    def outputs(self) -> int:
-        return self.values.size // len(self.points)
+        self._sized(self.points.shape[1], self.values.size // len(self.points))
 
     def block_pixels(self) -> int:
         return max(256, min(2**18 // max(self.k, 8), 2**21 // self.width))  # To stay in the cache.

@@ -1,7 +1,6 @@
 """The forms of a hierarchical model: a linear model whose coefficients depend on the groups."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 import numpy as np
 
@@ -36,10 +35,7 @@ class _Effects(Form):
         self._seal("place", np.int64, len(self.term), len(self.codes) + 1)
         self._require((self.codes[1:] > self.codes[:-1]).all(), "its codes must rise")
         self._require(self.place.max() < coefficients, "an effect has no coefficient")
-
-    @property
-    def width(self) -> int:
-        return int(max(self.term.max(), self.factor.max(), 1))
+        self._sized(max(self.term.max(), self.factor.max(), 1))
 
     def _located(self, stack: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values and the coefficients' numbers, with a row for each effect."""
@@ -61,7 +57,7 @@ class _Effects(Form):
 class PosteriorMean(_Effects):
     """The sum of each effect's value times its entry in `coefficients`."""
 
-    kind: ClassVar[str] = "posterior-mean"
+    kind = "posterior-mean"
 
     coefficients: np.ndarray
 
@@ -82,7 +78,7 @@ class PosteriorSpread(_Effects):
     `noise` is the variance of a plot about its expected value.
     """
 
-    kind: ClassVar[str] = "posterior-spread"
+    kind = "posterior-spread"
 
     covariance: np.ndarray
     noise: float

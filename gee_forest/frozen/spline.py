@@ -1,7 +1,6 @@
 """The form of additive splines, and of spline bases."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -18,7 +17,7 @@ class Spline(Form):
     multiplies `(value - breaks[max(j - 1, 0)]) ** d`.
     """
 
-    kind: ClassVar[str] = "spline"
+    kind = "spline"
 
     breaks: np.ndarray
     column: np.ndarray
@@ -32,17 +31,10 @@ class Spline(Form):
         self._seal("output", np.int64, len(self.column))
         self._seal("coefficients", np.float64, len(self.column), self.breaks.shape[1] + 1, None)
         self._seal("offset", np.float64, None)
+        self._sized(len(self.breaks), len(self.offset))
         self._require((np.diff(self.breaks) >= 0).all(), "its breaks must ascend")
         self._require(self.column.max() < self.width, "a curve reads an input without breaks")
         self._require(self.output.max() < self.outputs, "a curve adds to an output that it lacks")
-
-    @property
-    def width(self) -> int:
-        return len(self.breaks)
-
-    @property
-    def outputs(self) -> int:
-        return len(self.offset)
 
     def _apply(self, stack: np.ndarray) -> np.ndarray:
         from gee_forest.frozen.sum_kernels import spline, summed  # Reading a model needs no numba.

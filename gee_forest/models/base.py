@@ -15,6 +15,7 @@ from gee_forest.frozen.columns import Columns, Scale
 from gee_forest.frozen.combinators import Blend
 from gee_forest.frozen.folding import folded
 from gee_forest.frozen.forms import Form, rows_read
+from gee_forest.models.parameters import estimator_class
 from gee_forest.models.tuning import inner_folds, whole_seed
 
 TUNING_FOLDS = 5
@@ -38,6 +39,7 @@ class Standard(NamedTuple):
         return (values - self.mean) / self.scale * self.varies
 
 
+@estimator_class
 class StandardisedRegressor(RegressorMixin, BaseEstimator, ABC):
     """A model of the standardised target on the standardised features that vary.
 
@@ -45,7 +47,7 @@ class StandardisedRegressor(RegressorMixin, BaseEstimator, ABC):
     plot's group from 0.
     """
 
-    random_state: int | None
+    random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Plots with the same label in `groups` are held out together when tuning."""

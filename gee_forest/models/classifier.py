@@ -19,7 +19,7 @@ from gee_forest.frozen.forms import Form
 from gee_forest.models.base import Standard
 from gee_forest.models.class_trials import Trial, fair_sample
 from gee_forest.models.freeze_classes import choice
-from gee_forest.models.parameters import TUNED
+from gee_forest.models.parameters import TUNED, estimator_class
 from gee_forest.models.tuning import draft, one_blas_thread, whole_seed
 
 TUNING_ROWS = 1000
@@ -37,10 +37,11 @@ def constant(shares: np.ndarray) -> Form:
     return choice(Affine(np.zeros((len(shares), 1)), shares))
 
 
+@estimator_class
 class PlotClassifier(ClassifierMixin, BaseEstimator):
     """In what subclasses write, `y` numbers two or more classes from 0, and `group` the groups."""
 
-    random_state: int | None
+    random_state: int | None = 0
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Rows with the same label in `groups` are held out together when tuning."""

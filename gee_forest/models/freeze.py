@@ -1,6 +1,6 @@
 """Fitted estimators, turned into plain data."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,11 @@ from gee_forest.frozen.forms import Form
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.models import freeze_classes as classes
 from gee_forest.models import freeze_smooth as smooth
-from gee_forest.models import freeze_svc as svc
 from gee_forest.models import freeze_trees as trees
-from gee_forest.models.refusal import refusal
+from gee_forest.models.refusal import refusal, require_one_target
 
 Freezer = Callable[[Any], Form]
+LIBRARIES = ("sklearn", "xgboost")
 
 
 def freeze(estimator: Any) -> FrozenModel:
@@ -40,7 +40,7 @@ def freeze(estimator: Any) -> FrozenModel:
     parts: dict[str, Any] = {}
     if is_classifier(steps[-1]):
         parts["classes"], parts["label_type"] = classes_of(steps[-1].classes_)
-    names = _feature_names(estimator, steps[0])
+    names = getattr(steps[0], "feature_names_in_", None)
     if names is None:
         names = [f"x{column}" for column in range(steps[0].n_features_in_)]
         parts |= {"array_width": len(names), "array_columns": tuple(columns.tolist())}
@@ -51,8 +51,7 @@ def form_of(estimator: Any) -> Form:
     """The form of a fitted model, which reads all the columns that it was fitted on."""
     *_, model = _steps(estimator)
     forms = _step_forms(estimator, _model_freezer(model))
-    if (targets := forms[-1].outputs) != 1 and not is_classifier(model):
-        raise refusal(model, f"it predicts {targets} targets. Fit one model for each")
+    require_one_target(model, 1 if is_classifier(model) else forms[-1].outputs)
     return folded(*forms)
 
 
@@ -92,23 +91,12 @@ def _steps(estimator: Any) -> Iterator[Any]:
         yield estimator
 
 
-def _feature_names(estimator: Any, first_step: Any) -> Sequence[str] | None:
-    if hasattr(first_step, "feature_names_in_"):
-        return first_step.feature_names_in_
-    # A search may know the names although it gave its candidates bare arrays.
-    names = getattr(estimator, "feature_names_in_", None)
-    if names is not None:
-        _require_width(first_step, len(names))
-    return names
-
-
 def _transformer_freezer(step: Any) -> Freezer:
     if isinstance(step, SelectorMixin) and type(step).transform is SelectorMixin.transform:
         return _freeze_selector
     if freezer := _listed(step, TRANSFORMERS, "transform"):
         return freezer
-    names = listing(name for _, name in TRANSFORMERS)
-    raise refusal(step, f"only feature selectors and {names} may precede the model in a pipeline")
+    raise refusal(step, f"only feature selectors and {listing(TRANSFORMERS)} may precede a model")
 
 
 def _model_freezer(model: Any) -> Freezer:
@@ -119,18 +107,18 @@ def _model_freezer(model: Any) -> Freezer:
     if isinstance(model, BaseEstimator):
         _require_fitted(model)
     known = CLASSIFIERS if isinstance(model, BaseEstimator) and is_classifier(model) else MODELS
-    raise refusal(model, f"the supported models are {listing((name for _, name in known), 30)}")
+    raise refusal(model, f"the supported models are {listing(known, 30)}")
 
 
-def _listed(step: Any, freezers: dict[tuple[str, str], Freezer], method: str) -> Freezer | None:
+def _listed(step: Any, freezers: dict[str, Freezer], method: str) -> Freezer | None:
     """The step's own freezer, or that of a base class whose `method` it has not overridden."""
     if hasattr(type(step), "frozen_form") and hasattr(step, method):
         return type(step).frozen_form
     # Classes are matched by name, so that XGBoost is imported only by those who use it.
     for base in type(step).__mro__:
-        freezer = freezers.get((base.__module__.partition(".")[0], base.__name__))
-        if freezer and getattr(type(step), method) is getattr(base, method):
-            return freezer
+        is_listed = base.__name__ in freezers and base.__module__.partition(".")[0] in LIBRARIES
+        if is_listed and getattr(type(step), method) is getattr(base, method):
+            return freezers[base.__name__]
     return None
 
 
@@ -173,9 +161,8 @@ def _freeze_calibrated(model: Any) -> Form:
 
 def _calibrated(part: Any) -> Form:
     *_, model = _steps(part.estimator)
-    if not (freezer := _listed(model, DECISIONS, "decision_function")):
-        names = listing(name for _, name in DECISIONS)
-        raise refusal(model, f"a calibrated model must be one of {names}")
+    if not (freezer := _listed(model, {"SVC": classes.svc_decisions}, "decision_function")):
+        raise refusal(model, "a calibrated model must be an SVC")
     decisions = folded(*_step_forms(part.estimator, freezer))
     count = len(part.classes)
     if len(model.classes_) != count or decisions.outputs != (count if count > 2 else 1):
@@ -188,49 +175,41 @@ def _calibrated(part: Any) -> Form:
 
 
 _LINEAR = ("LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV")
-MODELS: dict[tuple[str, str], Freezer] = {
-    ("sklearn", "DecisionTreeRegressor"): trees.freeze_tree,
-    ("sklearn", "RandomForestRegressor"): trees.freeze_forest,
-    ("sklearn", "ExtraTreesRegressor"): trees.freeze_forest,
-    ("sklearn", "GradientBoostingRegressor"): trees.freeze_boosting,
-    ("xgboost", "XGBRegressor"): trees.freeze_xgboost,
-    ("xgboost", "XGBRFRegressor"): trees.freeze_xgboost,
-    **{("sklearn", name): smooth.freeze_linear for name in (*_LINEAR, "BayesianRidge")},
-    ("sklearn", "PLSRegression"): smooth.freeze_pls,
-    ("sklearn", "SVR"): smooth.freeze_svm,
-    ("sklearn", "KernelRidge"): smooth.freeze_kernel_ridge,
-    ("sklearn", "KNeighborsRegressor"): smooth.freeze_neighbours,
-    ("sklearn", "TransformedTargetRegressor"): _freeze_scaled_target,
+MODELS: dict[str, Freezer] = {
+    "DecisionTreeRegressor": trees.freeze_tree,
+    "RandomForestRegressor": trees.freeze_forest,
+    "ExtraTreesRegressor": trees.freeze_forest,
+    "GradientBoostingRegressor": trees.freeze_boosting,
+    "XGBRegressor": trees.freeze_xgboost,
+    "XGBRFRegressor": trees.freeze_xgboost,
+    **dict.fromkeys((*_LINEAR, "BayesianRidge"), smooth.freeze_linear),
+    "PLSRegression": smooth.freeze_pls,
+    "SVR": smooth.freeze_svm,
+    "KernelRidge": smooth.freeze_kernel_ridge,
+    "KNeighborsRegressor": smooth.freeze_neighbours,
+    "TransformedTargetRegressor": _freeze_scaled_target,
 }
 _LOGISTIC = ("LogisticRegression", "LogisticRegressionCV", "LinearDiscriminantAnalysis")
-_MARGINS = ("LinearSVC", "RidgeClassifier", "RidgeClassifierCV")
-CLASSIFIERS: dict[tuple[str, str], Freezer] = {
-    ("sklearn", "DecisionTreeClassifier"): classes.freeze_tree,
-    ("sklearn", "RandomForestClassifier"): classes.freeze_forest,
-    ("sklearn", "ExtraTreesClassifier"): classes.freeze_forest,
-    ("sklearn", "GradientBoostingClassifier"): classes.freeze_boosting,
-    ("xgboost", "XGBClassifier"): classes.freeze_xgboost,
-    ("xgboost", "XGBRFClassifier"): classes.freeze_xgboost,
-    **{("sklearn", name): classes.freeze_logistic for name in _LOGISTIC},
-    **{("sklearn", name): classes.freeze_margins for name in _MARGINS},
-    ("sklearn", "QuadraticDiscriminantAnalysis"): classes.freeze_quadratic,
-    ("sklearn", "GaussianNB"): classes.freeze_naive_bayes,
-    ("sklearn", "MLPClassifier"): classes.freeze_network,
-    ("sklearn", "SVC"): svc.freeze_svc,
-    ("sklearn", "NuSVC"): svc.freeze_svc,
-    ("sklearn", "KNeighborsClassifier"): classes.freeze_neighbours,
-    ("sklearn", "VotingClassifier"): _freeze_vote,
-    ("sklearn", "CalibratedClassifierCV"): _freeze_calibrated,
+CLASSIFIERS: dict[str, Freezer] = {
+    "DecisionTreeClassifier": classes.freeze_tree,
+    "RandomForestClassifier": classes.freeze_forest,
+    "ExtraTreesClassifier": classes.freeze_forest,
+    "GradientBoostingClassifier": classes.freeze_boosting,
+    "XGBClassifier": classes.freeze_xgboost,
+    "XGBRFClassifier": classes.freeze_xgboost,
+    **dict.fromkeys(_LOGISTIC, classes.freeze_logistic),
+    "QuadraticDiscriminantAnalysis": classes.freeze_quadratic,
+    "MLPClassifier": classes.freeze_network,
+    "SVC": classes.freeze_svc,
+    "NuSVC": classes.freeze_svc,
+    "KNeighborsClassifier": classes.freeze_neighbours,
+    "VotingClassifier": _freeze_vote,
+    "CalibratedClassifierCV": _freeze_calibrated,
 }
-DECISIONS: dict[tuple[str, str], Freezer] = {
-    ("sklearn", "SVC"): svc.svc_decisions,
-    ("sklearn", "NuSVC"): svc.svc_decisions,
-    **{("sklearn", name): smooth.freeze_linear for name in (*_LOGISTIC, *_MARGINS)},
-}
-TRANSFORMERS: dict[tuple[str, str], Freezer] = {
-    ("sklearn", "StandardScaler"): smooth.freeze_scaler,
-    ("sklearn", "MinMaxScaler"): smooth.freeze_range_scaler,
-    ("sklearn", "PCA"): smooth.freeze_components,
-    ("sklearn", "SplineTransformer"): smooth.freeze_splines,
-    ("sklearn", "Nystroem"): smooth.freeze_nystroem,
+TRANSFORMERS: dict[str, Freezer] = {
+    "StandardScaler": smooth.freeze_scaler,
+    "MinMaxScaler": smooth.freeze_range_scaler,
+    "PCA": smooth.freeze_components,
+    "SplineTransformer": smooth.freeze_splines,
+    "Nystroem": smooth.freeze_nystroem,
 }

@@ -13,7 +13,7 @@ from gee_forest.frozen.combinators import Blend, Join, chain
 from gee_forest.frozen.forms import Form
 from gee_forest.models import freeze_smooth as smooth
 from gee_forest.models import freeze_trees as trees
-from gee_forest.models.refusal import refusal
+from gee_forest.models.refusal import refusal, require_one_target
 
 
 def choice(probabilities: Form) -> Form:
@@ -84,13 +84,6 @@ def freeze_logistic(model: Any) -> Form:
     return choice(softmax(smooth.freeze_linear(model)))
 
 
-def freeze_margins(model: Any) -> Form:
-    """A linear model without probabilities gives its winner all of it."""
-    if getattr(getattr(model, "_label_binarizer", None), "y_type_", "").startswith("multilabel"):
-        raise refusal(model, "it predicts several targets. Fit one model for each")
-    return choice(ballot_of(choice(softmax(smooth.freeze_linear(model)))))
-
-
 def freeze_quadratic(model: Any) -> Form:
     if len({len(variances) for variances in model.scalings_}) > 1:
         raise refusal(model, "some class has fewer samples than there are features")
@@ -100,16 +93,8 @@ def freeze_quadratic(model: Any) -> Form:
     return choice(softmax(gaussian_scores(model.means_, whiteners, offset)))
 
 
-def freeze_naive_bayes(model: Any) -> Form:
-    variances = model.var_.astype(float)
-    whiteners = np.eye(model.n_features_in_) / np.sqrt(variances)[:, :, None]
-    offset = np.log(model.class_prior_) - np.log(variances).sum(axis=1) / 2
-    return choice(softmax(gaussian_scores(model.theta_, whiteners, offset)))
-
-
 def freeze_network(model: Any) -> Form:
-    if model.out_activation_ == "logistic" and model.n_outputs_ > 1:
-        raise refusal(model, "it predicts several targets. Fit one model for each")
+    require_one_target(model, model.n_outputs_ if model.out_activation_ == "logistic" else 1)
     if len(model.classes_) < 2:
         raise refusal(model, "it knows only one class")
     steps: list[Form] = []
@@ -121,6 +106,56 @@ def freeze_network(model: Any) -> Form:
 
 
 def freeze_neighbours(model: Any) -> Form:
-    if model.outputs_2d_:
-        raise refusal(model, "it predicts several targets. Fit one model for each")
+    require_one_target(model, model._y[0].size)
     return choice(smooth.neighbours_of(model, np.eye(len(model.classes_))[model._y]))
+
+
+def pair_members(classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two 0/1 tables of the shape (classes, pairs): each pair's first class, and its second."""
+    first, second = np.triu_indices(classes, 1)
+    return np.eye(classes)[:, first], np.eye(classes)[:, second]
+
+
+def pair_margins(model: Any) -> Form:
+    """A number for each pair of classes, which is above 0 where the first of them wins."""
+    owner = np.arange(len(model.classes_)).repeat(model.n_support_)
+    first, second = np.triu_indices(len(model.classes_), 1)
+    # A support vector has a weight against each other class. The public ones change sign.
+    dual = smooth.dense(model._dual_coef_)
+    weights = dual[second - 1] * (owner == first[:, None])
+    weights += dual[first] * (owner == second[:, None])
+    points = smooth.dense(model.support_vectors_)
+    return smooth.kernel_sum(model, points, weights, model._intercept_, model._gamma)
+
+
+def freeze_svc(model: Any) -> Form:
+    """The pairs vote for the label, and the shares of their votes stand in for probabilities."""
+    if len(model._probA):
+        raise refusal(model, "use CalibratedClassifierCV(SVC()) in place of probability=True")
+    classes = len(model.classes_)
+    first, second = pair_members(classes)
+    pairs = first.shape[1]
+    votes = chain(Activation("positive", pairs), Affine(first - second, second.sum(axis=1)))
+    ranks = _against_the_rest(classes) if model.break_ties and classes > 2 else votes
+    shares = chain(votes, Activation("shares", classes))
+    return chain(pair_margins(model), Join((chain(choice(ranks), Columns(np.array([0]))), shares)))
+
+
+def svc_decisions(model: Any) -> Form:
+    """What `decision_function` gives."""
+    classes = len(model.classes_)
+    if classes == 2:
+        return chain(pair_margins(model), Affine(-np.eye(1), np.zeros(1)))
+    if model.decision_function_shape == "ovo":
+        return pair_margins(model)
+    return chain(pair_margins(model), _against_the_rest(classes))
+
+
+def _against_the_rest(classes: int) -> Form:
+    """From margins to each class's votes, plus up to a third of a vote for its summed margins."""
+    first, second = pair_members(classes)
+    pairs = first.shape[1]
+    losses = chain(Scale(np.zeros(pairs), -np.ones(pairs)), Activation("positive", pairs))
+    votes = chain(losses, Affine(second - first, first.sum(axis=1)))
+    sums = chain(Affine(first - second, np.zeros(classes)), Activation("softsign", classes))
+    return Blend((votes, sums), np.array([1, 1 / 3]))

@@ -83,10 +83,7 @@ def kernel_sum(
 
 
 def freeze_neighbours(model: Any) -> Neighbours:
-    values = np.asarray(model._y, float).reshape(len(model._y), -1)
-    if values.shape[1] != 1:
-        raise refusal(model, f"it predicts {values.shape[1]} targets. Fit one model for each")
-    return neighbours_of(model, values[:, 0])
+    return neighbours_of(model, np.asarray(model._y, float))
 
 
 def neighbours_of(model: Any, values: np.ndarray) -> Neighbours:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gee_forest.errors import listing
 from gee_forest.frozen.trees import LEAF, Trees
-from gee_forest.models.refusal import refusal
+from gee_forest.models.refusal import refusal, require_one_target
 
 # The objectives whose prediction is the plain sum of the trees, with no link function.
 XGBOOST_OBJECTIVES = (
@@ -79,8 +79,7 @@ def _step_down(values: np.ndarray) -> np.ndarray:
 
 def _sklearn_nodes(model: Any, weight: float = 1.0) -> _Nodes:
     tree = model.tree_
-    if tree.n_outputs != 1:
-        raise refusal(model, f"it predicts {tree.n_outputs} targets. Fit one model for each")
+    require_one_target(model, tree.n_outputs)
     if np.any(getattr(model, "is_categorical_", False)):
         raise refusal(model, "it has categorical features. Encode them as numeric columns")
     return _nodes_of(tree, weight * tree.value[:, 0, 0])
@@ -149,8 +148,7 @@ def boosted_scores(model: Any) -> tuple[Trees, ...]:
 
 def freeze_xgboost(model: Any) -> Trees:
     learner = _xgboost_learner(model, XGBOOST_OBJECTIVES)
-    if int(learner["learner_model_param"]["num_class"]) > 1:
-        raise refusal(model, "it predicts several targets. Fit one model for each")
+    require_one_target(model, int(learner["learner_model_param"]["num_class"]))
     return _xgboost_sums(model, learner)[0]
 
 
@@ -190,8 +188,7 @@ def _xgboost_learner(model: Any, objectives: Sequence[str]) -> dict[str, Any]:
         raise refusal(model, "its booster is not made of trees. Use gbtree or dart")
     if objective not in objectives:
         raise refusal(model, f"its objective is {objective}. Use one of {listing(objectives)}")
-    if int(learner["learner_model_param"]["num_target"]) != 1:
-        raise refusal(model, "it predicts several targets. Fit one model for each")
+    require_one_target(model, int(learner["learner_model_param"]["num_target"]))
     if "c" in learner["feature_types"]:
         raise refusal(model, "it has categorical features. Encode them as numeric columns")
     if model.missing is not None and not np.isnan(model.missing):

@@ -12,14 +12,9 @@ from gee_forest.frozen.affine import Affine
 from gee_forest.frozen.combinators import chain
 from gee_forest.frozen.forms import Form
 from gee_forest.frozen.neighbours import Neighbours
-from gee_forest.models.base import (
-    StandardisedRegressor,
-    best_row,
-    is_ungrouped,
-    table,
-)
+from gee_forest.models.base import StandardisedRegressor, best_row, is_ungrouped, table
 from gee_forest.models.basis import Basis, basis_of, unsaturated_basis
-from gee_forest.models.parameters import TUNED, require_choice, require_whole
+from gee_forest.models.parameters import TUNED, estimator_class, require_choice, require_whole
 
 DISTANCES = ("euclidean", "manhattan", "mahalanobis")
 POWERS = {"uniform": 0, "distance": 1, "squared-distance": 2}
@@ -28,6 +23,7 @@ LARGEST_K = 30
 ROWS_AT_ONCE = 128
 
 
+@estimator_class
 class KNNRegressor(StandardisedRegressor):
     """The weighted mean of the k plots that are nearest in standardised features.
 
@@ -41,18 +37,9 @@ class KNNRegressor(StandardisedRegressor):
     Of plots at the same distance the earlier is nearer. `k_` is the k used, or the largest.
     """
 
-    def __init__(
-        self,
-        *,
-        distance: str = "euclidean",
-        weights: str = "distance",
-        k: int | str = TUNED,
-        random_state: int | None = 0,
-    ) -> None:
-        self.distance = distance
-        self.weights = weights
-        self.k = k
-        self.random_state = random_state
+    distance: str = "euclidean"
+    weights: str = "distance"
+    k: int | str = TUNED
 
     def check_parameters(self) -> None:
         require_choice("distance", self.distance, DISTANCES)

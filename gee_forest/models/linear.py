@@ -48,9 +48,6 @@ class LinearRegressor(WeightedSum):
     Standard errors are the classical ones, or for grouped plots cluster-robust (CR1) if larger.
     """
 
-    def __init__(self, *, random_state: int | None = 0) -> None:
-        self.random_state = random_state
-
     def _fit(self, Z: np.ndarray, y: np.ndarray, group: np.ndarray) -> None:
         basis = unsaturated_basis(Z, "Linear regression", "ridge or pls")
         effects = y @ basis.vectors

@@ -1,8 +1,9 @@
 """The user's own settings for a library's model."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
 from gee_forest.errors import InputError, suggestion
 
@@ -10,6 +11,7 @@ if TYPE_CHECKING:
     from sklearn.base import BaseEstimator
 
 TUNED = "tuned"
+Estimator = TypeVar("Estimator")
 
 _BY_POSITION = "it names features by position, which selection changes"
 _SPLITS_GROUPS = "early stopping would set plots aside without regard to their groups"
@@ -27,6 +29,12 @@ REFUSED = {
     "n_iter_no_change": _SPLITS_GROUPS,
     "early_stopping_rounds": _SPLITS_GROUPS,
 }
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(field,))
+def estimator_class(cls: type[Estimator]) -> type[Estimator]:
+    """Makes the fields of an estimator, and those that it inherits, its keyword parameters."""
+    return dataclass(kw_only=True, repr=False, eq=False)(cls)
 
 
 def with_parameters(model: "BaseEstimator", parameters: Mapping[str, object]) -> "BaseEstimator":

@@ -13,7 +13,7 @@ from gee_forest.frozen.forms import Form
 from gee_forest.models.base import Standard, StandardisedRegressor, best_row, table
 from gee_forest.models.freeze_smooth import freeze_splines
 from gee_forest.models.linear import WeightedSum
-from gee_forest.models.parameters import TUNED, require_whole
+from gee_forest.models.parameters import TUNED, estimator_class, require_whole
 
 Q2_LIMIT = 0.0975  # 1 - 0.95²: the held-out error must be 5 % below the last fit's own error.
 MOST_COMPONENTS = 15
@@ -48,10 +48,11 @@ def components(Z: np.ndarray, y: np.ndarray, count: int) -> Components:
     return Components(weights, scores, slopes, explained_x, squares * effects**2 / (y @ y or 1))
 
 
+@estimator_class
 class _PLS(StandardisedRegressor):
     """PLS on `_expand(Z)`, which has the same number of adjacent columns for every feature."""
 
-    n_components: int | str
+    n_components: int | str = "q2"
 
     def check_parameters(self) -> None:
         require_whole("n_components", self.n_components, "q2", TUNED)
@@ -143,11 +144,8 @@ class PLSRegressor(_PLS, WeightedSum):
     n_components_, coef_, intercept_, vip_
     """
 
-    def __init__(self, *, n_components: int | str = "q2", random_state: int | None = 0) -> None:
-        self.n_components = n_components
-        self.random_state = random_state
 
-
+@estimator_class
 class SplinePLSRegressor(_PLS):
     """PLS on cubic B-splines over equal `segments` of each feature's range: an additive model.
 
@@ -155,12 +153,7 @@ class SplinePLSRegressor(_PLS):
     over its splines. `n_components` is as in `PLSRegressor`.
     """
 
-    def __init__(
-        self, *, n_components: int | str = "q2", segments: int = 2, random_state: int | None = 0
-    ) -> None:
-        self.n_components = n_components
-        self.segments = segments
-        self.random_state = random_state
+    segments: int = 2
 
     def check_parameters(self) -> None:
         super().check_parameters()

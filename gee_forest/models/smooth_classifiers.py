@@ -18,10 +18,16 @@ from gee_forest.frozen.columns import Columns, Scale
 from gee_forest.frozen.combinators import chain
 from gee_forest.frozen.forms import Form
 from gee_forest.frozen.neighbours import Neighbours
+from gee_forest.models import freeze_classes as forms
 from gee_forest.models.classifier import TunedClassifier
-from gee_forest.models.freeze_classes import choice, freeze_network, gaussian_scores, softmax
-from gee_forest.models.freeze_svc import pair_margins, pair_members
-from gee_forest.models.parameters import TUNED, require_choice, require_positive, require_whole
+from gee_forest.models.freeze_classes import choice, softmax
+from gee_forest.models.parameters import (
+    TUNED,
+    estimator_class,
+    require_choice,
+    require_positive,
+    require_whole,
+)
 from gee_forest.models.tuning import whole_seed
 
 Grid = dict[str, tuple[Any, ...]]
@@ -29,6 +35,7 @@ LEAST_VARIANCE = 1e-6  # Within classes, as a share of the whole.
 MOST_SVM_CLASSES = 64  # The work grows with the number of pairs.
 
 
+@estimator_class
 class GaussianClassifier(TunedClassifier):
     """Gaussian maximum likelihood, with each class's covariance regularised in two ways.
 
@@ -41,18 +48,9 @@ class GaussianClassifier(TunedClassifier):
 
     grid: ClassVar[Grid] = {"pooling": (30, 3, 300, 10_000), "shrinkage": (0.03, 0.003, 0.3)}
 
-    def __init__(
-        self,
-        *,
-        pooling: float | str = TUNED,
-        shrinkage: float | str = TUNED,
-        priors: str = "plots",
-        random_state: int | None = 0,
-    ) -> None:
-        self.pooling = pooling
-        self.shrinkage = shrinkage
-        self.priors = priors
-        self.random_state = random_state
+    pooling: float | str = TUNED
+    shrinkage: float | str = TUNED
+    priors: str = "plots"
 
     def check_parameters(self) -> None:
         require_positive("pooling", self.pooling, TUNED)
@@ -75,29 +73,20 @@ class GaussianClassifier(TunedClassifier):
                 variances = spreads.clip(0) + shrinkage * typical
                 whiteners = axes.transpose(0, 2, 1) / np.sqrt(variances)[:, :, None]
                 offset = prior - np.log(variances).sum(axis=1) / 2
-                yield choice(softmax(gaussian_scores(means, whiteners, offset)))
+                yield choice(softmax(forms.gaussian_scores(means, whiteners, offset)))
 
 
+@estimator_class
 class NetworkClassifier(TunedClassifier):
     """A back-propagation network: scikit-learn's `MLPClassifier`, trained by L-BFGS."""
 
     grid: ClassVar[Grid] = {"alpha": (1.0, 0.1, 5.0)}
     most_rows = 5000
 
-    def __init__(
-        self,
-        *,
-        hidden_layer_sizes: int | Sequence[int] = 24,
-        alpha: float | str = TUNED,
-        activation: str = "relu",
-        iterations: int = 100,
-        random_state: int | None = 0,
-    ) -> None:
-        self.hidden_layer_sizes = hidden_layer_sizes
-        self.alpha = alpha
-        self.activation = activation
-        self.iterations = iterations
-        self.random_state = random_state
+    hidden_layer_sizes: int | Sequence[int] = 24
+    alpha: float | str = TUNED
+    activation: str = "relu"
+    iterations: int = 100
 
     def check_parameters(self) -> None:
         sizes = self.hidden_layer_sizes
@@ -122,9 +111,10 @@ class NetworkClassifier(TunedClassifier):
             # The steps are limited on purpose: further ones change few labels.
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 network.fit(Z, y)
-            yield freeze_network(network)
+            yield forms.freeze_network(network)
 
 
+@estimator_class
 class SVMClassifier(TunedClassifier):
     """Support vector machines, one for each pair of classes, with probabilities.
 
@@ -145,20 +135,10 @@ class SVMClassifier(TunedClassifier):
     }
     most_rows = 5000
 
-    def __init__(
-        self,
-        *,
-        kernel: str = "rbf",
-        C: float | str = TUNED,
-        gamma: float | str = TUNED,
-        sharpness: float | str = TUNED,
-        random_state: int | None = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.gamma = gamma
-        self.sharpness = sharpness
-        self.random_state = random_state
+    kernel: str = "rbf"
+    C: float | str = TUNED
+    gamma: float | str = TUNED
+    sharpness: float | str = TUNED
 
     def check_parameters(self) -> None:
         require_choice("kernel", self.kernel, ("rbf", "poly", "linear"))
@@ -172,7 +152,7 @@ class SVMClassifier(TunedClassifier):
                 'in a hierarchy, or use the model "rf".'
             )
         # Every margin is taken twice: for the first class of its pair, and for the second.
-        members = np.hstack(pair_members(classes))
+        members = np.hstack(forms.pair_members(classes))
         side, pair = np.divmod(np.arange(members.shape[1]), members.shape[1] // 2)
         signs = 1.0 - 2 * side
         odds = [chain(Columns(pair), Scale(0 * side, signs / slope)) for slope in grid["sharpness"]]
@@ -181,10 +161,11 @@ class SVMClassifier(TunedClassifier):
             machine = SVC(
                 kernel=self.kernel, C=C, gamma=gamma / Z.shape[1], coef0=1, random_state=0
             )
-            margins = pair_margins(machine.fit(Z, y))
+            margins = forms.pair_margins(machine.fit(Z, y))
             yield from (choice(softmax(chain(margins, own, wins))) for own in odds)
 
 
+@estimator_class
 class KNNClassifier(TunedClassifier):
     """The classes' shares among the `k` nearest samples.
 
@@ -196,18 +177,9 @@ class KNNClassifier(TunedClassifier):
 
     grid: ClassVar[Grid] = {"k": (5, 1, 3, 8, 12, 18, 27)}
 
-    def __init__(
-        self,
-        *,
-        k: int | str = TUNED,
-        distance: str = "euclidean",
-        weights: str = "distance",
-        random_state: int | None = 0,
-    ) -> None:
-        self.k = k
-        self.distance = distance
-        self.weights = weights
-        self.random_state = random_state
+    k: int | str = TUNED
+    distance: str = "euclidean"
+    weights: str = "distance"
 
     def check_parameters(self) -> None:
         require_whole("k", self.k, TUNED)

@@ -13,7 +13,13 @@ from gee_forest.folds import splits
 from gee_forest.frozen.forms import Form
 from gee_forest.models.base import StandardisedRegressor, best_row, table
 from gee_forest.models.freeze_smooth import freeze_svm
-from gee_forest.models.parameters import TUNED, require_choice, require_positive, require_whole
+from gee_forest.models.parameters import (
+    TUNED,
+    estimator_class,
+    require_choice,
+    require_positive,
+    require_whole,
+)
 from gee_forest.models.tuning import INNER_FOLDS, whole_seed
 
 # For each kernel, the values of C and of gamma × the number of features, smoothest first.
@@ -25,6 +31,7 @@ GRIDS = {
 TUNING_PLOTS = 800  # A fit's cost grows with the square of the plots, so a sample chooses.
 
 
+@estimator_class
 class SVMRegressor(StandardisedRegressor):
     """ε-insensitive regression on standardised features and a standardised target.
 
@@ -32,22 +39,11 @@ class SVMRegressor(StandardisedRegressor):
     numbers, or "tuned" on inner folds; they end up in `C_` and `gamma_`.
     """
 
-    def __init__(
-        self,
-        *,
-        kernel: str = "rbf",
-        C: float | str = TUNED,
-        gamma: float | str = TUNED,
-        epsilon: float = 0.1,
-        degree: int = 3,
-        random_state: int | None = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.C = C
-        self.gamma = gamma
-        self.epsilon = epsilon
-        self.degree = degree
-        self.random_state = random_state
+    kernel: str = "rbf"
+    C: float | str = TUNED
+    gamma: float | str = TUNED
+    epsilon: float = 0.1
+    degree: int = 3
 
     def check_parameters(self) -> None:
         require_choice("kernel", self.kernel, GRIDS)
@@ -55,10 +51,6 @@ class SVMRegressor(StandardisedRegressor):
         require_positive("gamma", self.gamma, TUNED)
         require_positive("epsilon", self.epsilon)
         require_whole("degree", self.degree)
-
-    def _machine(self, C: float, gamma: float) -> SVR:
-        settings = {"degree": self.degree, "coef0": 1.0, "epsilon": self.epsilon}
-        return SVR(kernel=self.kernel, C=C, gamma=gamma, **settings)
 
     def _choose(self, Z: np.ndarray, y: np.ndarray, group: np.ndarray) -> tuple[float, float]:
         costs, reaches = GRIDS[self.kernel]
@@ -91,7 +83,8 @@ class SVMRegressor(StandardisedRegressor):
 
     def _fit(self, Z: np.ndarray, y: np.ndarray, group: np.ndarray) -> None:
         self.C_, self.gamma_ = self._choose(Z, y, group)
-        self.machine_ = self._machine(self.C_, self.gamma_).fit(Z, y)
+        settings = {"degree": self.degree, "coef0": 1.0, "epsilon": self.epsilon}
+        self.machine_ = SVR(kernel=self.kernel, C=self.C_, gamma=self.gamma_, **settings).fit(Z, y)
 
     def _predict(self, Z: np.ndarray) -> np.ndarray:
         return self.machine_.predict(Z)

@@ -11,6 +11,7 @@ from gee_forest.models.forests import gain_shares
 from gee_forest.models.freeze_classes import choice, freeze_xgboost
 from gee_forest.models.freeze_trees import indicator_shares
 from gee_forest.models.parameters import (
+    estimator_class,
     require_choice,
     require_positive,
     require_share,
@@ -40,30 +41,19 @@ class _TreeClassifier(PlotClassifier):
         raise NotImplementedError
 
 
+@estimator_class
 class ForestClassifier(_TreeClassifier):
     """A random forest. Each tree draws as many samples as there are, up to `max_samples`.
 
     With `priors` "equal" in place of "plots", every class weighs the same however rare it is.
     """
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 200,
-        max_features: float | str = "sqrt",
-        max_depth: int | None = None,
-        min_samples_leaf: int = 1,
-        max_samples: int = 5000,
-        priors: str = "plots",
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.max_features = max_features
-        self.max_depth = max_depth
-        self.min_samples_leaf = min_samples_leaf
-        self.max_samples = max_samples
-        self.priors = priors
-        self.random_state = random_state
+    n_estimators: int = 200
+    max_features: float | str = "sqrt"
+    max_depth: int | None = None
+    min_samples_leaf: int = 1
+    max_samples: int = 5000
+    priors: str = "plots"
 
     def settled(self) -> PlotClassifier:
         return clone(self).set_params(n_estimators=min(self.n_estimators, DRAFT_TREES))
@@ -94,29 +84,17 @@ class ForestClassifier(_TreeClassifier):
         return gain_shares(trees), choice(indicator_shares(trees))
 
 
+@estimator_class
 class ExtremeBoostingClassifier(_TreeClassifier):
     """XGBoost, with shallow trees and subsampling, which keep few samples from being memorised."""
 
-    def __init__(
-        self,
-        *,
-        n_estimators: int = 150,
-        learning_rate: float = 0.06,
-        max_depth: int = 4,
-        min_child_weight: float = 0.3,
-        subsample: float = 0.7,
-        colsample_bynode: float = 0.5,
-        reg_lambda: float = 1.0,
-        random_state: int | None = 0,
-    ) -> None:
-        self.n_estimators = n_estimators
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.min_child_weight = min_child_weight
-        self.subsample = subsample
-        self.colsample_bynode = colsample_bynode
-        self.reg_lambda = reg_lambda
-        self.random_state = random_state
+    n_estimators: int = 150
+    learning_rate: float = 0.06
+    max_depth: int = 4
+    min_child_weight: float = 0.3
+    subsample: float = 0.7
+    colsample_bynode: float = 0.5
+    reg_lambda: float = 1.0
 
     def check_parameters(self) -> None:
         for name in ("n_estimators", "max_depth"):

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gee_forest.errors import InputError, listing
 from gee_forest.folds import group_numbers
 from gee_forest.models.indicators import Indicators
+from gee_forest.models.parameters import estimator_class
 
 Blocks = Sequence[Sequence[int]]
 
@@ -57,6 +58,7 @@ def unit_numbers(width: int, categorical: Sequence[int], blocks: Blocks) -> np.n
     return np.unique(first, return_inverse=True)[1]
 
 
+@estimator_class
 class UnitSelector(SelectorMixin, BaseEstimator):
     """Ranks units, and keeps the first few.
 
@@ -71,8 +73,8 @@ class UnitSelector(SelectorMixin, BaseEstimator):
     k_ : the number of units kept.
     """
 
-    categorical: Sequence[int]
-    blocks: Blocks
+    categorical: Sequence[int] = ()
+    blocks: Blocks = ()
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         table, target = self._validated(X, y)

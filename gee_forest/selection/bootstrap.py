@@ -1,18 +1,23 @@
 """Screening features by how stable their PLS coefficients are under resampling."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gee_forest.models.base import table
-from gee_forest.models.parameters import require_level, require_share, require_whole
+from gee_forest.models.parameters import (
+    estimator_class,
+    require_level,
+    require_share,
+    require_whole,
+)
 from gee_forest.models.pls import PLSRegressor, components
 from gee_forest.models.tuning import whole_seed
-from gee_forest.selection.base import Blocks, Plots, UnitSelector
+from gee_forest.selection.base import Plots, UnitSelector
 from gee_forest.selection.ranking import best_first, standardised
 
 
+@estimator_class
 class BootstrapSelector(UnitSelector):
     """Drops the features whose PLS coefficient β is within its noise, until all that remain pass.
 
@@ -31,22 +36,10 @@ class BootstrapSelector(UnitSelector):
     rounds_ : the number of units that each round began with.
     """
 
-    def __init__(
-        self,
-        *,
-        alpha: float = 0.3,
-        resamples: int = 100,
-        share: float = 0.75,
-        categorical: Sequence[int] = (),
-        blocks: Blocks = (),
-        random_state: int | None = 0,
-    ) -> None:
-        self.alpha = alpha
-        self.resamples = resamples
-        self.share = share
-        self.categorical = categorical
-        self.blocks = blocks
-        self.random_state = random_state
+    alpha: float = 0.3
+    resamples: int = 100
+    share: float = 0.75
+    random_state: int | None = 0
 
     def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
         require_level("alpha", self.alpha)

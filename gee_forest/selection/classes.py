@@ -11,9 +11,7 @@ from gee_forest.models.smooth_classifiers import SVMClassifier
 from gee_forest.models.tree_classifiers import ForestClassifier
 from gee_forest.models.tuning import fit_copy, whole_seed
 from gee_forest.selection.base import Plots
-from gee_forest.selection.cautious import CautiousSelector
-from gee_forest.selection.ranking import best_first
-from gee_forest.selection.top_k import TopKSelector
+from gee_forest.selection.top_k import CautiousSelector, TopKSelector
 
 MOST_ROWS = 1500
 RANKING_TREES = 30
@@ -62,11 +60,8 @@ class ClassSelector(TopKSelector):
         self.sweep_ = dict(zip(sizes, trial.accuracies(held_out).tolist(), strict=True))
         return order, sizes[self._choose(trial.losses(held_out), trial.group)]
 
-    def _rank(self, model: BaseEstimator, plots: Plots, seed: int) -> np.ndarray:
-        if not hasattr(type(model), "feature_importances_"):
-            model = ForestClassifier(n_estimators=RANKING_TREES, random_state=seed)
-        importances = fit_copy(model, plots.X, plots.y, plots.group).feature_importances_
-        return best_first(np.bincount(plots.unit, importances))
+    def _forest(self, seed: int) -> BaseEstimator:
+        return ForestClassifier(n_estimators=RANKING_TREES, random_state=seed)
 
 
 class CautiousClassSelector(CautiousSelector, ClassSelector):

@@ -9,9 +9,11 @@ from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gee_forest.models.parameters import estimator_class
 from gee_forest.selection.base import Blocks, unit_numbers
 
 
+@estimator_class
 class DistinctSelector(SelectorMixin, BaseEstimator):
     """Drops constant columns and exact copies of earlier ones, but always keeps one column.
 
@@ -19,12 +21,9 @@ class DistinctSelector(SelectorMixin, BaseEstimator):
     `keep_copies` is for a model that names its features, and may name the later one.
     """
 
-    def __init__(
-        self, *, keep_copies: bool = False, categorical: Sequence[int] = (), blocks: Blocks = ()
-    ) -> None:
-        self.keep_copies = keep_copies
-        self.categorical = categorical
-        self.blocks = blocks
+    keep_copies: bool = False
+    categorical: Sequence[int] = ()
+    blocks: Blocks = ()
 
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         table = validate_data(self, X, dtype=float)

@@ -1,16 +1,16 @@
 """Screening by the significance of each feature's correlation with the target."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gee_forest.models.base import table
-from gee_forest.models.parameters import require_level
-from gee_forest.selection.base import Blocks, Plots, UnitSelector
+from gee_forest.models.parameters import estimator_class, require_level
+from gee_forest.selection.base import Plots, UnitSelector
 from gee_forest.selection.ranking import correlation_tests
 
 
+@estimator_class
 class PearsonSelector(UnitSelector):
     """Keeps the features whose Pearson correlation has a two-sided p-value below `alpha`.
 
@@ -22,12 +22,7 @@ class PearsonSelector(UnitSelector):
     correlations_, p_values_ : of each unit; correlations are absolute.
     """
 
-    def __init__(
-        self, *, alpha: float = 0.05, categorical: Sequence[int] = (), blocks: Blocks = ()
-    ) -> None:
-        self.alpha = alpha
-        self.categorical = categorical
-        self.blocks = blocks
+    alpha: float = 0.05
 
     def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
         require_level("alpha", self.alpha)

@@ -1,14 +1,14 @@
 """Stepwise linear regression with a limit on collinearity."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gee_forest.errors import InputError
 from gee_forest.models.base import table
-from gee_forest.models.parameters import require_level
-from gee_forest.selection.base import Blocks, Plots, UnitSelector
+from gee_forest.models.parameters import estimator_class, require_level
+from gee_forest.selection.base import Plots, UnitSelector
 from gee_forest.selection.ranking import (
     NEGLIGIBLE,
     correlation_tests,
@@ -25,6 +25,7 @@ class Step(NamedTuple):
     r2: float  # Of the model after the step, on the plots it was fitted to.
 
 
+@estimator_class
 class StepwiseSelector(UnitSelector):
     """Adds the most significant feature, removes any that are no longer so, and repeats.
 
@@ -43,22 +44,10 @@ class StepwiseSelector(UnitSelector):
     vif_ : the VIF of each unit kept, in order of entry.
     """
 
-    def __init__(
-        self,
-        *,
-        enter: float = 0.05,
-        remove: float = 0.10,
-        max_vif: float = 10.0,
-        screen: float | None = None,
-        categorical: Sequence[int] = (),
-        blocks: Blocks = (),
-    ) -> None:
-        self.enter = enter
-        self.remove = remove
-        self.max_vif = max_vif
-        self.screen = screen
-        self.categorical = categorical
-        self.blocks = blocks
+    enter: float = 0.05
+    remove: float = 0.10
+    max_vif: float = 10.0
+    screen: float | None = None
 
     def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
         self._check_limits()

@@ -1,6 +1,6 @@
 """Greedy selection: rank the features, try the top k for each k, keep the best."""
 
-from collections.abc import Sequence
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,27 @@ from gee_forest.folds import splits
 from gee_forest.models.base import is_ungrouped, table
 from gee_forest.models.catalogue import random_forest
 from gee_forest.models.forests import ForestRegressor
-from gee_forest.models.parameters import require_choice
-from gee_forest.models.tuning import draft, fit_copy, inner_folds, predict_fold, whole_seed
-from gee_forest.selection.base import Blocks, Plots, UnitSelector
+from gee_forest.models.parameters import estimator_class, require_choice
+from gee_forest.models.tuning import (
+    cautious_choice,
+    draft,
+    fit_copy,
+    inner_folds,
+    predict_fold,
+    whole_seed,
+)
+from gee_forest.selection.base import Plots, UnitSelector
 from gee_forest.selection.ranking import best_first, by_correlation
 
 RANKINGS = ("correlation", "importance")
 SIZE_GROWTH = 1.3
 # With fewer trees, some plots would be in every tree's bag and have no prediction.
 OUT_OF_BAG_TREES = 50
+SIZE_DIVISOR = 3
+LEAST_GROUPS = 3  # Fewer can show nothing clearly, and leave an inner fit no groups to tune on.
 
 
+@estimator_class
 class TopKSelector(UnitSelector):
     """Keeps the k best-ranked features, for the k from 2 up that gives the highest R².
 
@@ -42,25 +52,14 @@ class TopKSelector(UnitSelector):
     _score = "R²"
     _every_size_up_to = 36
 
-    def __init__(
-        self,
-        estimator: BaseEstimator | None = None,
-        *,
-        ranking: str = "importance",
-        categorical: Sequence[int] = (),
-        blocks: Blocks = (),
-        random_state: int | None = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.ranking = ranking
-        self.categorical = categorical
-        self.blocks = blocks
-        self.random_state = random_state
+    estimator: BaseEstimator | None = field(default=None, kw_only=False)
+    ranking: str = "importance"
+    random_state: int | None = 0
 
     def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
         require_choice("ranking", self.ranking, RANKINGS)
         seed, sizes = whole_seed(self.random_state), self._sizes(plots.units)
-        model = draft(random_forest(seed)) if self.estimator is None else self.estimator
+        model = self._forest(seed) if self.estimator is None else self.estimator
         order = self._rank(model, plots, seed)
         predicted = self._shortcut(model, plots, order, sizes)
         if predicted is None:
@@ -80,11 +79,14 @@ class TopKSelector(UnitSelector):
     def _choose(self, losses: np.ndarray, group: np.ndarray) -> int:
         return int(losses.sum(axis=1).argmin())
 
+    def _forest(self, seed: int) -> BaseEstimator:
+        return draft(random_forest(seed))
+
     def _rank(self, model: BaseEstimator, plots: Plots, seed: int) -> np.ndarray:
         if self.ranking == "correlation" or len(plots.y) == 1:
             return by_correlation(plots)
         if not hasattr(type(model), "feature_importances_"):
-            model = draft(random_forest(seed))
+            model = self._forest(seed)
         importances = fit_copy(model, plots.X, plots.y, plots.group).feature_importances_
         return best_first(np.bincount(plots.unit, importances))
 
@@ -133,3 +135,30 @@ def _has_bags(model: BaseEstimator) -> bool:
         and model.bootstrap
         and model.n_estimators >= OUT_OF_BAG_TREES
     )
+
+
+class CautiousSelector(TopKSelector):
+    """Keeps every feature, unless the top third, ninth and so on predict clearly better.
+
+    It takes the parameters of `TopKSelector`, and has the same attributes.
+    """
+
+    def _select(self, plots: Plots) -> tuple[np.ndarray, int]:
+        if plots.group.max() + 1 >= LEAST_GROUPS:
+            return super()._select(plots)
+        self.sweep_ = {}
+        return np.arange(plots.units), plots.units
+
+    def _sizes(self, features: int) -> list[int]:
+        sizes = [features]
+        while (smaller := round(sizes[0] / SIZE_DIVISOR)) >= 2:
+            sizes.insert(0, smaller)
+        return sizes
+
+    def _choose(self, losses: np.ndarray, group: np.ndarray) -> int:
+        return cautious_choice(losses, default=len(losses) - 1, group=group)
+
+    def _shortcut(
+        self, model: BaseEstimator, plots: Plots, order: np.ndarray, sizes: list[int]
+    ) -> None:
+        """None: all plots helped to rank the features, which flatters small sets even of noise."""

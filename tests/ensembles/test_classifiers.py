@@ -15,10 +15,9 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_estimator
 
-from gee_forest.ensembles.auto_classifier import AutoClassifier
 from gee_forest.ensembles.hierarchy import HierarchyClassifier
 from gee_forest.ensembles.recipes import CLASSIFIERS, build_pipeline
-from gee_forest.ensembles.vote import VoteClassifier, member
+from gee_forest.ensembles.vote import AutoClassifier, VoteClassifier, member
 from gee_forest.errors import InputError
 from gee_forest.models.class_trials import Trial, fair_sample
 from gee_forest.models.freeze import freeze

@@ -7,7 +7,6 @@ from gee_forest.frozen.affine import Affine
 from gee_forest.frozen.choices import Hierarchy, Winner
 from gee_forest.frozen.columns import Columns, Indicators, Scale
 from gee_forest.frozen.combinators import Blend, Chain, Join
-from gee_forest.frozen.coupling import Coupling
 from gee_forest.frozen.kernel import Kernel
 from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.neighbours import Neighbours
@@ -60,11 +59,11 @@ def every_form():
         categories={"soil": {"clay": 0, "sand": 1}},
         uncertainty=Uncertainty(level=0.9, driver_knots=[0.0, 1], spread=spread, **curves, **axes),
     )
-    pairs = Affine(normal(size=(3, 3)), normal(size=3)), Activation("logistic", 3), Coupling(3)
+    top = Affine(normal(size=(3, 3)), normal(size=3) + np.arange(3)), Activation("softmax", 3)
     votes = Trees(SPLITS, np.array([0.5, 0, -0.25, 1, 0, 0.5, 1, 0]), 0.0, 2.0, np.eye(2))
     near = Neighbours(normal(size=(4, 2)), np.eye(2)[[0, 1, 0, 1]], 3, "manhattan")
     shares = Join((votes, near)), Columns([0, 3]), Activation("softmax", 2)
-    nodes = Chain((*pairs, Winner(3))), Chain((*shares, Winner(2)))
+    nodes = Chain((*top, Winner(3))), Chain((*shares, Winner(2)))
     classes = FrozenModel(
         Hierarchy(nodes, [[1, 0], [2, 0], [3, 1], [3, 2]]),
         FEATURES,

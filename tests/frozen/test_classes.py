@@ -14,7 +14,6 @@ from gee_forest.frozen.affine import Affine
 from gee_forest.frozen.choices import Hierarchy, Winner
 from gee_forest.frozen.columns import Columns
 from gee_forest.frozen.combinators import Blend, Join, chain
-from gee_forest.frozen.coupling import Coupling
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.frozen.neighbours import Neighbours
 from gee_forest.frozen.trees import Trees
@@ -26,7 +25,7 @@ SOFT = chain(Affine(normal(size=(9, 3)), normal(size=9)), Activation("softmax", 
 NEAR = Neighbours(normal(size=(20, 3)), np.eye(2)[np.arange(20) % 2], 3)
 MIXED = chain(Blend((STUMP, NEAR), [0.5, 0.5]), Winner(2))
 TREE = Hierarchy((MIXED, SOFT), [[1, 0], *([2, branch] for branch in range(1, 10))])
-PAIRS = chain(Activation("logistic", 3), Coupling(3))
+SHARES = chain(Activation("logistic", 3), Activation("shares", 3))
 AREA = Uncertainty(
     rows=[0],
     is_category=[0],
@@ -73,12 +72,12 @@ def test_activations_are_scipys_at_any_size():
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.integers(1, 39))
 def test_no_pixel_depends_on_the_others(cut):
-    form, stack = Join((TREE, PAIRS)), np.random.default_rng(cut).normal(size=(3, 40))
+    form, stack = Join((TREE, SHARES)), np.random.default_rng(cut).normal(size=(3, 40))
     parts = [form.apply(part) for part in np.split(stack, [1, cut], axis=1) if part.size]
     assert_array_equal(np.hstack(parts), form.apply(stack))
 
 
-@pytest.mark.parametrize("form", [STUMP, NEAR, SOFT, MIXED, TREE, Join((PAIRS, STUMP))])
+@pytest.mark.parametrize("form", [STUMP, NEAR, SOFT, MIXED, TREE, Join((SHARES, STUMP))])
 def test_a_narrowed_form_gives_the_wanted_outputs(form):
     stack = np.random.default_rng(0).normal(size=(3, 30))
     for size in (1, 2):
@@ -103,7 +102,6 @@ def test_a_winner_that_is_no_class_gives_no_label():
         (TREE, {"paths": [[-1, 0]]}),
         (TREE, {"paths": [[1]]}),
         (Winner(2), {"size": 0}),
-        (Coupling(2), {"size": -3}),
         (Activation("relu", 1), {"function": "eval"}),
         (Join((STUMP,)), {"members": ()}),
         (MODEL, {"classes": {"oak": 1}}),

@@ -184,16 +184,6 @@ def test_a_pipeline_fitted_without_names_takes_the_whole_array():
         model.predict(X[:, 2:])
 
 
-def test_a_search_lends_its_names_to_a_nameless_winner():
-    X, y = plots()
-
-    class Search:
-        feature_names_in_ = NAMES
-        best_estimator_ = selecting(forest()).fit(X, y)
-
-    assert freeze(Search()).features == ("red", "height", "slope")
-
-
 class Doubling(DecisionTreeRegressor):
     def predict(self, X):
         return 2 * super().predict(X)
@@ -215,7 +205,7 @@ class Scaling(VarianceThreshold):
         (boosting(init=LinearRegression()), "init"),
         (xgboost(objective="count:poisson"), "count:poisson"),
         (xgboost(objective="reg:logistic"), "reg:logistic"),
-        (xgboost(objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]), "several targets"),
+        (xgboost(objective="reg:quantileerror", quantile_alpha=[0.1, 0.9]), "2 targets"),
         (xgboost(booster="gblinear"), "booster"),
         (xgboost(missing=0), "missing"),
         (xgboost(0), "no trees"),

@@ -16,14 +16,13 @@ from sklearn.ensemble import (
     RandomForestClassifier,
     VotingClassifier,
 )
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC, LinearSVC, NuSVC
+from sklearn.svm import SVC, NuSVC
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier, XGBRFClassifier
 
@@ -40,7 +39,7 @@ NETWORK = MLPClassifier((6, 5), solver="lbfgs", max_iter=20, random_state=0)
 MEMBERS = [
     ("mlc", QuadraticDiscriminantAnalysis(reg_param=0.1)),
     ("network", make_pipeline(StandardScaler(), NETWORK)),
-    ("svm", SVC(probability=True, random_state=0)),
+    ("svm", CalibratedClassifierCV(SVC(), cv=2, ensemble=False)),
     ("rf", FOREST),
 ]
 TYING = [("forest", FOREST), ("knn", KNeighborsClassifier(6)), ("none", "drop")]
@@ -52,18 +51,14 @@ MODELS = [
     LogisticRegression(),
     LinearDiscriminantAnalysis(),
     QuadraticDiscriminantAnalysis(reg_param=0.1),
-    GaussianNB(),
-    LinearSVC(),
-    RidgeClassifier(),
     *(clone(NETWORK).set_params(activation=a) for a in ("relu", "tanh", "logistic", "identity")),
     *(SVC(kernel=kernel) for kernel in ("rbf", "poly", "linear")),
     SVC(break_ties=True, gamma=2),
-    SVC(probability=True, random_state=0),
     NuSVC(nu=0.05),
     KNeighborsClassifier(4),
     KNeighborsClassifier(5, weights="distance", p=1),
     CalibratedClassifierCV(make_pipeline(StandardScaler(), SVC()), cv=2, ensemble=False),
-    CalibratedClassifierCV(LinearSVC(), cv=2),
+    CalibratedClassifierCV(SVC(), cv=2),
     GridSearchCV(SVC(), {"C": [1, 10]}, cv=2),
     VotingClassifier(MEMBERS, voting="hard"),
     VotingClassifier(MEMBERS, voting="hard", weights=[0.1, 0.2, 0.3, 0.6]),
@@ -130,13 +125,6 @@ def test_exponential_boosting_agrees():
     assert_agrees(GradientBoostingClassifier(loss="exponential", n_estimators=5).fit(X, y), pixels)
 
 
-def test_an_svc_keeps_its_label_where_its_probabilities_disagree():
-    X, y, pixels = samples(LABELS["codes"])
-    model = SVC(probability=True, C=30, random_state=0).fit(X, y)
-    assert (model.classes_[model.predict_proba(pixels).argmax(1)] != model.predict(pixels)).any()
-    assert_agrees(model, pixels)
-
-
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(st.integers(0, 99), st.integers(1, 20), st.sampled_from([1, 2, 7, 8]), st.booleans())
 def test_forests_agree_on_thresholds_and_ties(seed, classes, trees, has_copies):
@@ -173,11 +161,12 @@ def test_map_values_and_missing_labels(labels, classes):
     [
         (HistGradientBoostingClassifier(max_iter=1), 1, "supported models are .*SVC"),
         (SVC(kernel="sigmoid"), 1, "its kernel"),
+        (SVC(probability=True), 1, "use CalibratedClassifierCV"),
         (CalibratedClassifierCV(SVC(), method="isotonic", cv=2), 1, "sigmoid"),
         (CalibratedClassifierCV(FOREST, cv=2), 1, "a calibrated model must"),
         (XGBClassifier(n_estimators=1, objective="binary:hinge"), 1, "objective"),
         (XGBClassifier(n_estimators=1), 2, "targets"),
-        *((one, 2, "targets") for one in (FOREST, NETWORK, RidgeClassifier(), TYING[1][1])),
+        *((one, 2, "targets") for one in (FOREST, NETWORK, TYING[1][1])),
     ],
 )
 def test_what_cannot_be_reproduced_is_refused(model, targets, reason):

@@ -17,10 +17,9 @@ from gee_forest.errors import InputError
 from gee_forest.models.forests import ForestRegressor
 from gee_forest.models.knn import KNNRegressor
 from gee_forest.models.linear import LinearRegressor
-from gee_forest.selection.cautious import CautiousSelector
 from gee_forest.selection.distinct import DistinctSelector
 from gee_forest.selection.ranking import correlations
-from gee_forest.selection.top_k import TopKSelector
+from gee_forest.selection.top_k import CautiousSelector, TopKSelector
 
 TREE = DecisionTreeRegressor(max_depth=3, random_state=0)
 
