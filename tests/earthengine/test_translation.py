@@ -65,6 +65,13 @@ def test_each_regression_model(pixels, name):
     pixels.assert_same(replace(model, minimum=20, maximum=np.quantile(Y, 0.8)), of_features(model))
 
 
+NODES = {
+    "all": {"open": ["7"], "forest": ["3", "40", "12"]},
+    "forest": {"young": ["3"], "old": ["40", "12"]},
+    "old": {"40": ["40"], "12": ["12"]},
+}
+
+
 @pytest.mark.parametrize(
     ("name", "parameters", "hierarchy"),
     [
@@ -73,7 +80,7 @@ def test_each_regression_model(pixels, name):
         ("xgboost", FEW_TREES, None),
         ("vote", {"members": ["mlc", "knn", "rf"], "voting": "soft"}, None),
         ("vote", {"members": ["mlc", "knn", "svm"], "voting": "hard"}, None),
-        ("mlc", {}, {"open": 7, "forest": {"young": 3, "old": [40, 12]}}),
+        ("mlc", {}, NODES),
     ],
 )
 def test_each_classifier(pixels, name, parameters, hierarchy):
