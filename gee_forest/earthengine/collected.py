@@ -90,18 +90,9 @@ class CollectedEngine(EarthEngine):
         return uncached & self._in_tables(expressions, *pixels.T)[1]
 
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
-        for rest, its_tiles in self._uncollected(expressions, tiles):
-            super().prepare(rest, its_tiles)
-        warn_of_disagreements(sum(map(self._disagreements, expressions)), self._folder)
-
-    def pending_download(
-        self, expressions: Sequence[Expression], tiles: Sequence[Tile]
-    ) -> tuple[int, int]:
-        requests = size = 0
-        for rest, its_tiles in self._uncollected(expressions, tiles):
-            more_requests, more_bytes = super().pending_download(rest, its_tiles)
-            requests, size = requests + more_requests, size + more_bytes
-        return requests, size
+        super().prepare(expressions, tiles)
+        if self._images:
+            warn_of_disagreements(sum(map(self._disagreements, expressions)), self._folder)
 
     def cached_share(self, expressions: Sequence[Expression], wanted: Sequence[Tile]) -> float:
         """How much of the expressions the cache or an export holds, in some of `blocks_under`."""
@@ -158,13 +149,8 @@ class CollectedEngine(EarthEngine):
             positions[holders.get(expression.key)].append(position)
         return positions
 
-    def _uncollected(
-        self, expressions: Sequence[Expression], tiles: Sequence[Tile]
-    ) -> list[tuple[list[Expression], list[Tile]]]:
-        groups = defaultdict(list)
-        for tile in tiles:
-            groups[tuple(self._sources(expressions, tile).get(None, []))].append(tile)
-        return [([expressions[at] for at in rest], some) for rest, some in groups.items() if rest]
+    def _to_download(self, expressions: Sequence[Expression], tile: Tile) -> Sequence[Expression]:
+        return [expressions[at] for at in self._sources(expressions, tile).get(None, [])]
 
     def _read_pieces(
         self, image: Manifest, expressions: Sequence[Expression], tile: Tile
@@ -181,10 +167,11 @@ class CollectedEngine(EarthEngine):
 
     def _disagreements(self, expression: Expression) -> int:
         """How many of a few sampled pixels have another value in a collected image."""
-        samples, count = self._cache(expression).samples() if self._images else [], 0
+        samples, count = self._cache(expression).samples(), 0
         for pixel, value in samples[:: len(samples) // SPOT_CHECKS + 1]:
-            tile = Tile(*(pixel - self._place[:2]).tolist(), 1, 1)
-            if None not in self._sources([expression], tile):
+            row, col = (pixel - self._place[:2]).tolist()
+            tile = Tile(row, col, 1, 1)
+            if not self._to_download([expression], tile):
                 count += not np.array_equal(self.read([expression], tile).item(), value, True)
         return count
 

@@ -1,4 +1,4 @@
-"""The scenes of a period and a place, what each gives to an expression, and their reduction."""
+"""The scenes and assets of a place, what each gives to an expression, and their reduction."""
 
 import math
 from collections.abc import Sequence
@@ -6,10 +6,16 @@ from datetime import date, timedelta
 
 import ee
 
-from gee_forest.earthengine.assets import mosaic
-from gee_forest.earthengine.masks import HUGE, filled, finite, or_blank
+from gee_forest.earthengine.masks import HUGE, blank, filled, finite, or_blank, present, solid
 from gee_forest.features.expression import Expression, Operation, walk
-from gee_forest.features.sources import Reducer, SceneBand, SceneConstant, SceneProperty, Scenes
+from gee_forest.features.sources import (
+    AssetBand,
+    Reducer,
+    SceneBand,
+    SceneConstant,
+    SceneProperty,
+    Scenes,
+)
 
 # Unique within a collection. A scene's name is its asset id: the collection's, a slash, and this.
 SCENE_INDEX = "system:index"
@@ -122,3 +128,36 @@ def _one_a_day(images: ee.ImageCollection) -> ee.ImageCollection:
     is_same_day = ee.Filter.equals(leftField=DAY, rightField=DAY)
     days = ee.Join.saveAll(SAME_DAY).apply(dated.distinct(DAY), dated, is_same_day)
     return ee.ImageCollection(days).map(smallest)
+
+
+def asset_band(node: AssetBand, area: ee.Geometry) -> ee.Image:
+    def stored(image: ee.Image) -> ee.Image:
+        return image.select([node.band]).toDouble()
+
+    def interpolated(image: ee.Image) -> ee.Image:
+        return stored(image).resample("bilinear")
+
+    if node.is_collection:
+        tiles = ee.ImageCollection(node.asset).filterBounds(area)
+        nearest, smooth = mosaic(tiles.map(stored)), seamless(tiles.map(interpolated))
+    else:
+        nearest, smooth = stored(ee.Image(node.asset)), interpolated(ee.Image(node.asset))
+    # Interpolation would reach half a pixel into what is missing.
+    image = nearest if node.resampling == "nearest" else smooth.updateMask(present(nearest))
+    # A stack of bands has the footprint of its first, which must not cut the others short.
+    return image.unmask(blank(), sameFootprint=False)
+
+
+def mosaic(images: ee.ImageCollection, bands: int = 1) -> ee.Image:
+    """The last value that is not missing."""
+    return or_blank(images.map(solid).mosaic(), bands)
+
+
+def seamless(tiles: ee.ImageCollection) -> ee.Image:
+    """The mosaic of tiles that were each interpolated alone.
+
+    Near its edge a tile's mask is its share of the weights, so the weighted mean of the tiles
+    that meet there is the interpolation across them. A plain mosaic would have a step.
+    """
+    inner = tiles.map(lambda tile: tile.updateMask(tile.mask().gte(1)))
+    return filled(mosaic(inner), or_blank(tiles.reduce(ee.Reducer.mean())))

@@ -240,12 +240,20 @@ class EarthEngine:
         )
 
     def _downloads(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> list[Request]:
-        caches = {expression: self._cache(expression) for expression in expressions}
+        wanted: dict[Tile, dict[Expression, FeatureCache]] = defaultdict(dict)
+        for tile in tiles:
+            caches = {one: self._cache(one) for one in self._to_download(expressions, tile)}
+            for block in self.blocks_under([tile]):
+                wanted[block] |= caches
         return [
             (some, block)
-            for block in self.blocks_under(tiles)
+            for block, caches in sorted(wanted.items())
             for some in batched([one for one in caches if not caches[one].has_block(block)])
         ]
+
+    def _to_download(self, expressions: Sequence[Expression], tile: Tile) -> Sequence[Expression]:
+        """Those that `read` takes from the cache. An engine with exports has other sources."""
+        return expressions
 
     def _download(self, request: Request) -> None:
         some, block = request

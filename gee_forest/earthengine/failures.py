@@ -86,6 +86,11 @@ def or_nothing(look_up: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     return {}
 
 
+def asset_record(asset: str) -> dict[str, Any]:
+    """Its `type` and `updateTime`, or nothing if the service does not know the asset."""
+    return or_nothing(lambda: ee.data.getAsset(asset))
+
+
 @contextmanager
 def explained_failures() -> Iterator[None]:
     """The transport has already retried whatever fault might pass."""

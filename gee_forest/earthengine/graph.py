@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import ee
 
-from gee_forest.earthengine.assets import asset_band
 from gee_forest.earthengine.composites import (
     SCENE_INDEX,
     SCENE_TIME,
     SceneLeaf,
+    asset_band,
     ending_with_scene,
     load_scenes,
     reduce_scenes,

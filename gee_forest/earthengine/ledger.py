@@ -4,7 +4,7 @@ import gzip
 import json
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -110,12 +110,10 @@ class Ledger:
         write_json(self.path, _Content(tasks=[*tasks.values()]).model_dump())
         return task
 
-    def has_request(self, task: Task) -> bool:
-        return self._request_path(task).exists()
-
-    def save_request(self, task: Task, request: dict[str, Any]) -> None:
-        with atomic(self._request_path(task)) as scratch:
-            scratch.write_bytes(gzip.compress(json.dumps(request).encode(), compresslevel=1))
+    def keep_request(self, task: Task, build: Callable[[], dict[str, Any]]) -> None:
+        if not (path := self._request_path(task)).exists():
+            with atomic(path) as scratch:
+                scratch.write_bytes(gzip.compress(json.dumps(build()).encode(), compresslevel=1))
 
     def request(self, task: Task) -> dict[str, Any]:
         path = self._request_path(task)

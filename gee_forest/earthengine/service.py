@@ -10,11 +10,10 @@ import ee
 import numpy as np
 from numpy.typing import NDArray
 
-from gee_forest.earthengine.assets import asset_record
 from gee_forest.earthengine.checks import Asset
 from gee_forest.earthengine.composites import scene_counts, scene_indexes
 from gee_forest.earthengine.connection import Connection
-from gee_forest.earthengine.failures import insist
+from gee_forest.earthengine.failures import asset_record, insist
 from gee_forest.earthengine.graph import Place, band_names, to_image, to_scene_image
 from gee_forest.earthengine.manifest import NODATA
 from gee_forest.earthengine.masks import finite

@@ -7,7 +7,7 @@ among the service's operations, and is sent only under a request id that its con
 import logging
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
@@ -15,11 +15,10 @@ from typing import Any
 
 import ee
 
-from gee_forest.earthengine.assets import asset_record
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.credentials import find_credentials
 from gee_forest.earthengine.destinations import ASSET, Destination
-from gee_forest.earthengine.failures import NoAnswerError, or_nothing
+from gee_forest.earthengine.failures import NoAnswerError, asset_record, or_nothing
 from gee_forest.earthengine.jobs import Job
 from gee_forest.earthengine.ledger import Ledger, Task, require_success
 from gee_forest.earthengine.session import signed_in
@@ -39,6 +38,7 @@ class Tasks:
 
     def __init__(self, connection: Connection, folder: Path) -> None:
         self._connection, self._ledger = connection, Ledger(folder)
+        self._listed = cache(ee.data.listOperations)
 
     @cached_property
     def project(self) -> str:
@@ -67,14 +67,14 @@ class Tasks:
 
     def submit(self, jobs: Iterable[Job]) -> list[Task]:
         """Start the jobs that were never started. One that failed is left for `retry`."""
-        with self._turn() as listed:
-            return [self._submit(job, listed) for job in jobs]
+        with self._turn():
+            return [self._submit(job) for job in jobs]
 
     def refresh(self, tasks: Sequence[Task]) -> list[Task]:
         if all(task.state in ("succeeded", "failed", "cancelled") for task in tasks):
             return self._current(tasks)
-        with self._turn() as listed:
-            return [self._refresh(task, listed) for task in self._current(tasks)]
+        with self._turn():
+            return [self._refresh(task) for task in self._current(tasks)]
 
     def wait(self, tasks: Sequence[Task], timeout_s: float) -> list[Task]:
         """The tasks once none is active, or as they are at the deadline."""
@@ -94,25 +94,26 @@ class Tasks:
         return tasks
 
     def cancel(self, tasks: Sequence[Task]) -> list[Task]:
-        with self._turn() as listed:
-            return [self._cancel(self._refresh(t, listed), listed) for t in self._current(tasks)]
+        with self._turn():
+            return [self._cancel(self._refresh(t)) for t in self._current(tasks)]
 
     def retry(self, tasks: Sequence[Task]) -> list[Task]:
         """Start the tasks again, but for those whose state has moved on since they were seen."""
-        with self._turn() as listed:
-            now = [self._refresh(task, listed) for task in self._current(tasks)]
+        with self._turn():
+            now = [self._refresh(task) for task in self._current(tasks)]
             return [
-                self._again(task, listed)
+                self._again(task)
                 if not task.is_active and (task.state, task.attempt) == (seen.state, seen.attempt)
                 else task
                 for seen, task in zip(tasks, now, strict=True)
             ]
 
     @contextmanager
-    def _turn(self) -> Iterator[Callable[[], list[Operation]]]:
-        """Sole use of the ledger, and the service's operations, which are listed at most once."""
+    def _turn(self) -> Iterator[None]:
+        """Sole use of the ledger. In a turn, the service's operations are listed at most once."""
         with self._ledger.locked(), signed_in(self._connection):
-            yield cache(ee.data.listOperations)
+            self._listed.cache_clear()
+            yield
 
     def _current(self, tasks: Sequence[Task]) -> list[Task]:
         recorded = self._ledger.read()
@@ -129,21 +130,20 @@ class Tasks:
             is_loopback=is_loopback,
         )
 
-    def _submit(self, job: Job, listed: Callable[[], list[Operation]]) -> Task:
+    def _submit(self, job: Job) -> Task:
         task = self.known(job) or self._new(job)
-        if not self._ledger.has_request(task):
-            self._ledger.save_request(task, job.request())
-        task = self._refresh(task, listed)
+        self._ledger.keep_request(task, job.request)
+        task = self._refresh(task)
         was_deleted = task.state == "succeeded" and task.is_asset and not asset_record(task.output)
-        return self._again(task, listed) if task.state == "unconfirmed" or was_deleted else task
+        return self._again(task) if task.state == "unconfirmed" or was_deleted else task
 
-    def _again(self, task: Task, listed: Callable[[], list[Operation]]) -> Task:
+    def _again(self, task: Task) -> Task:
         """Send an unconfirmed attempt, or else the next one."""
         if task.state != "unconfirmed":
             blank = dict.fromkeys(["operation", "submitted", "error", "eecu_seconds"])
             task = task.changed(attempt=task.attempt + 1, state="unconfirmed", **blank)
         request = self._ledger.request(task) | {"description": task.description}
-        task = self._refresh(self._ledger.record(task), listed)
+        task = self._refresh(self._ledger.record(task))
         if task.state != "unconfirmed":
             return task
         if (output := Destination.parse(task.output.rpartition("/")[0])).kind == ASSET:
@@ -158,16 +158,17 @@ class Tasks:
             except (NoAnswerError, ee.EEException) as error:
                 failure = error
             # The reply may have been lost, or the refusal be that of a repeated request.
-            if (task := self._refresh(task, ee.data.listOperations)).state != "unconfirmed":
+            self._listed.cache_clear()
+            if (task := self._refresh(task)).state != "unconfirmed":
                 return task
             if isinstance(failure, ee.EEException):
                 self._ledger.record(task.changed(error=str(failure)))
                 break
         raise failure
 
-    def _refresh(self, task: Task, listed: Callable[[], list[Operation]]) -> Task:
+    def _refresh(self, task: Task) -> Task:
         if task.state == "unconfirmed":
-            fresh = _found(task, listed())
+            fresh = _found(task, self._listed())
         elif task.is_active or task.state == "unknown":
             operation = or_nothing(lambda: ee.data.getOperation(str(task.operation)))
             fresh = _updated(task, operation) if operation else task.changed(state="unknown")
@@ -179,12 +180,12 @@ class Tasks:
             fresh = fresh.changed(state="succeeded", error=None)
         return fresh if fresh == task else self._ledger.record(fresh)
 
-    def _cancel(self, task: Task, listed: Callable[[], list[Operation]]) -> Task:
+    def _cancel(self, task: Task) -> Task:
         if task.state == "unconfirmed":
             return self._ledger.record(task.changed(state="cancelled"))
         if task.operation and task.state in ("pending", "running"):
             ee.data.cancelOperation(task.operation)
-        return self._refresh(task, listed)
+        return self._refresh(task)
 
 
 def _found(task: Task, operations: list[Operation]) -> Task:

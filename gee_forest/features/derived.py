@@ -6,19 +6,8 @@ from gee_forest.errors import InputError
 from gee_forest.features.expression import apply
 from gee_forest.features.feature import Feature
 from gee_forest.features.formula import parse, symbols
-from gee_forest.features.neighbourhoods import FineWindow, Texture, Window
+from gee_forest.features.neighbourhoods import TEXTURE_FORMULAS, FineWindow, Texture, Window
 from gee_forest.features.sources import Statistic, engines_of
-
-TEXTURE_FORMULAS = {
-    "mean": "Σ i p",
-    "variance": "Σ (i − mean)² p",
-    "homogeneity": "Σ p / (1 + (i − j)²)",
-    "contrast": "Σ (i − j)² p",
-    "dissimilarity": "Σ |i − j| p",
-    "entropy": "−Σ p ln p",
-    "second_moment": "Σ p²",
-    "correlation": "Σ (i − mean)(j − mean) p / variance",
-}
 
 
 def scaled_formula(stored: str, scale: float, offset: float) -> str:

@@ -75,7 +75,7 @@ class Expression:
     @cached_property
     def inputs(self) -> tuple["Expression", ...]:
         values = (getattr(self, field.name) for field in fields(self))
-        items = (item for value in values for item in _as_tuple(value))
+        items = (item for one in values for item in (one if isinstance(one, tuple) else [one]))
         return tuple(item for item in items if isinstance(item, Expression))
 
     @cached_property
@@ -154,10 +154,6 @@ def rewrite(
             )
         new[node] = change(node, rebuilt)
     return [new[expression] for expression in expressions]
-
-
-def _as_tuple(value: Any) -> tuple[Any, ...]:
-    return value if isinstance(value, tuple) else (value,)
 
 
 def _plain(value: Any) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from gee_forest.errors import InputError, listing, suggestion
+from gee_forest.errors import InputError, suggestion
 from gee_forest.features.formula import symbols
 
 # The catalogue's RVI is a red-edge ratio, its ARVI and SARVI flip the sign of the blue-red
@@ -72,18 +72,6 @@ def index_formula(name: str, platform: str | None = None) -> str:
 
 def substitute(formula: str, words: Mapping[str, str]) -> str:
     return re.sub(r"\b[A-Za-z]\w*", lambda match: words.get(match[0], match[0]), formula)
-
-
-def require_bands(name: str, formula: str, available: Mapping[str, str], source: str) -> None:
-    """Refuse an index that needs more than the `available` symbols."""
-    lacking = [symbol for symbol in symbols(formula) if symbol not in available]
-    if lacking:
-        common = {symbol: band for band, symbol in COMMON_BAND_NAMES.items()}
-        raise InputError(
-            f"The index {name} needs {listing(common.get(s, s) for s in lacking)}, and no band of "
-            f"{source} is known as such. Leave the index out or, for a raster, set `sensor` or "
-            f"give `band_names` from: {', '.join(COMMON_BAND_NAMES)}."
-        )
 
 
 def _constant(name: str, symbol: str, platform: str | None) -> float:

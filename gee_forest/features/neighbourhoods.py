@@ -7,16 +7,17 @@ from dataclasses import dataclass
 
 from gee_forest.features.expression import Expression
 
-TEXTURES = (
-    "mean",
-    "variance",
-    "homogeneity",
-    "contrast",
-    "dissimilarity",
-    "entropy",
-    "second_moment",
-    "correlation",
-)
+TEXTURE_FORMULAS = {
+    "mean": "Σ i p",
+    "variance": "Σ (i − mean)² p",
+    "homogeneity": "Σ p / (1 + (i − j)²)",
+    "contrast": "Σ (i − j)² p",
+    "dissimilarity": "Σ |i − j| p",
+    "entropy": "−Σ p ln p",
+    "second_moment": "Σ p²",
+    "correlation": "Σ (i − mean)(j − mean) p / variance",
+}
+TEXTURES = tuple(TEXTURE_FORMULAS)
 # And percentiles, written "p1" to "p99".
 STATISTICS = ("min", "max", "mean", "sd", "variance")
 

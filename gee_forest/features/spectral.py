@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import permutations
 
-from gee_forest.errors import InputError, suggestion
+from gee_forest.errors import InputError, listing, suggestion
 from gee_forest.features.expression import total
 from gee_forest.features.feature import Feature
 from gee_forest.features.formula import parse, symbols
@@ -12,7 +12,6 @@ from gee_forest.features.indices import (
     COMMON_BAND_NAMES,
     index_formula,
     index_name,
-    require_bands,
     substitute,
 )
 from gee_forest.features.sensors import Sensor
@@ -95,7 +94,13 @@ class Spectrum:
     def _from_formula(self, name: str, formula: str) -> Feature:
         bands = self._by_symbol()
         names = {symbol: band.name for symbol, band in bands.items()}
-        require_bands(name, formula, names, self.source)
+        if lacking := [symbol for symbol in symbols(formula) if symbol not in bands]:
+            common = {symbol: band for band, symbol in COMMON_BAND_NAMES.items()}
+            raise InputError(
+                f"The index {name} needs {listing(common.get(s, s) for s in lacking)}, and no band "
+                f"of {self.source} is known as such. Leave the index out or, for a raster, set "
+                f"`sensor` or give `band_names` from: {', '.join(COMMON_BAND_NAMES)}."
+            )
         expression = parse(formula, {symbol: band.expression for symbol, band in bands.items()})
         used = tuple(bands[symbol] for symbol in symbols(formula))
         return Feature(name, expression, self.source, substitute(formula, names), used)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS, Transformer
 
-from gee_forest.earthengine.doctor import patterns
+from gee_forest.earthengine.doctor import feature_probes as patterns
 from gee_forest.earthengine.operations import OPERATIONS
 from gee_forest.errors import InputError
 from gee_forest.features.expression import Constant, Operator, apply

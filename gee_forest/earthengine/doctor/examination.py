@@ -9,8 +9,8 @@ from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.destinations import Destination
 from gee_forest.earthengine.doctor import access, feature_probes, model_probes, scene_probes
 from gee_forest.earthengine.doctor.export_probe import export
+from gee_forest.earthengine.doctor.feature_probes import GRID
 from gee_forest.earthengine.doctor.findings import Finding, attempt
-from gee_forest.earthengine.doctor.patterns import GRID
 from gee_forest.earthengine.service import Service
 
 # Nothing else works without each of these.

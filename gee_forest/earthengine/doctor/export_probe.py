@@ -10,8 +10,8 @@ import rasterio
 
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.destinations import Destination
+from gee_forest.earthengine.doctor.feature_probes import GRID, NORTH, PIXEL_M, WEST
 from gee_forest.earthengine.doctor.findings import MismatchError, NotCheckedError, require_close
-from gee_forest.earthengine.doctor.patterns import GRID, NORTH, PIXEL_M, WEST
 from gee_forest.earthengine.jobs import Job, image_job
 from gee_forest.earthengine.projection import position
 from gee_forest.earthengine.storage import Storage

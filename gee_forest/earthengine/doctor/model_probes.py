@@ -1,12 +1,11 @@
 """Probes of translated models, as images, against what the same models predict here."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 
+from gee_forest.earthengine.doctor.feature_probes import COL, GREY, GRID, HOLED, ROW, computed_here
 from gee_forest.earthengine.doctor.findings import require_close
-from gee_forest.earthengine.doctor.patterns import COL, GREY, GRID, HOLED, ROW
 from gee_forest.earthengine.service import Service
 from gee_forest.earthengine.translation.nodes import layers_of
 from gee_forest.earthengine.translation.tree_text import MAX_DEPTH
@@ -21,8 +20,6 @@ from gee_forest.frozen.model import FrozenModel
 from gee_forest.frozen.neighbours import Neighbours
 from gee_forest.frozen.spline import Spline
 from gee_forest.frozen.trees import LEAF, Trees
-from gee_forest.local.engine import LocalEngine
-from gee_forest.local.files import Files
 
 THRESHOLD = float(np.float32(0.1))
 # From one float32 to the next, at the threshold.
@@ -70,7 +67,7 @@ def _trees(nodes: Sequence[tuple[int, float]]) -> Trees:
 def _require_as_frozen(
     service: Service, forms: Mapping[str, Form], features: Sequence[Expression]
 ) -> None:
-    stack = LocalEngine(GRID, Files(Path())).read(features, GRID.whole).reshape(len(features), -1)
+    stack = computed_here(features).reshape(len(features), -1)
     for name, form in forms.items():
         classes = {f"class {n}": n for n in range(1, form.outputs)}
         model = FrozenModel(form, ("first", "second"), classes=classes)

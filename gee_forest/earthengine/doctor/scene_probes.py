@@ -8,10 +8,9 @@ import ee
 import numpy as np
 import pandas as pd
 
-from gee_forest.earthengine.assets import seamless
-from gee_forest.earthengine.composites import SCENE_INDEX, SCENE_TIME, reduce_scenes
+from gee_forest.earthengine.composites import SCENE_INDEX, SCENE_TIME, reduce_scenes, seamless
+from gee_forest.earthengine.doctor.feature_probes import GRID, PIXEL_M, WEST
 from gee_forest.earthengine.doctor.findings import MismatchError, require_close
-from gee_forest.earthengine.doctor.patterns import GRID, PIXEL_M, WEST
 from gee_forest.earthengine.masks import constant
 from gee_forest.earthengine.projection import position, projection
 from gee_forest.earthengine.service import Service
