@@ -67,21 +67,17 @@ def group_effects(
         f"{min_plots} plots, or none, is predicted by the population, with wider intervals."
     )
     for factor, numbers in zip(design.factors, design.numbers(), strict=False):
-        name, rows, panels = names[factor.column], [], {}
+        name, rows = names[factor.column], []
+        panels: dict[str, list] = {}
         label = {code: label for label, code in categories.get(name, {}).items()}
-        labels = [label.get(code, f"{code:.9g}") for code in factor.codes]
         for effect, own in zip(_effect_names(factor.terms, names), numbers[:-1].T, strict=True):
-            found = list(
-                zip(labels, factor.counts, map(_summary, coefficients.T[own]), strict=True)
-            )
-            rows += [[effect, group, plots, *summary] for group, plots, summary in found]
             # All groups share the doubt about the population, which would hide how they differ.
             average = np.average(coefficients.T[own], axis=0, weights=factor.counts)
-            contrasts = map(_summary, coefficients.T[own] - average)
-            panels[effect] = [
-                [f"{group} ({plots})", mean, low, high]
-                for (group, plots, _), (mean, _, low, high) in zip(found, contrasts, strict=True)
-            ]
+            for code, plots, at in zip(factor.codes, factor.counts, own, strict=True):
+                group = label.get(code, f"{code:.9g}")
+                rows.append([effect, group, plots, *_summary(coefficients[:, at])])
+                mean, _, low, high = _summary(coefficients[:, at] - average)
+                panels.setdefault(effect, []).append([f"{group} ({plots})", mean, low, high])
         columns = ["effect", "group", "plots", *SUMMARY]
         caption = (
             f"How each group of {name} differs from the average over all plots: means and 95 % "

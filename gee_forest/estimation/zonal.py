@@ -51,13 +51,12 @@ def zonal_sums(
     at_pixels = np.full(len(at[0]), np.nan)
 
     def sum_tile(tile: Tile) -> tuple[NDArray[np.intp], Floats, Floats, float]:
-        patch = zones.patch(tile)
-        values = patch.values(read)
+        patch = zones.patch(tile, read)
         rows, cols = np.floor(at[0]) - tile.row, np.floor(at[1]) - tile.col
         here = (rows >= 0) & (rows < tile.height) & (cols >= 0) & (cols < tile.width)
-        at_pixels[here] = values[0, rows[here].astype(int), cols[here].astype(int)]
+        at_pixels[here] = patch.values[0, rows[here].astype(int), cols[here].astype(int)]
         whole, units = (
-            cover(pieces, tile, patch.pixel_ha, values, np.array(classes, float), places)
+            cover(pieces, tile, patch.pixel_ha, patch.values, np.array(classes, float), places)
             for pieces in (patch.whole, patch.pieces)
         )
         excess = np.subtract(units.pixels, patch.pixel_ha, out=units.pixels)

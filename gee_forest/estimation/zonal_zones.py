@@ -1,9 +1,8 @@
 """The land that gets estimates, and its units, cut into pixels a tile at a time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import shapely
@@ -71,38 +70,14 @@ class Outlines:
         return self.rows[part[is_kept]], point[is_kept]
 
 
-@dataclass(frozen=True)
-class Patch:
+class Patch(NamedTuple):
     """What one tile holds of the zones."""
 
-    tile: Tile
     whole: Shapes
     pieces: Shapes  # Of the units.
     zones: NDArray[np.intp]  # Of each piece.
     pixel_ha: NDArray[np.float64]  # Zero where a raster mask leaves the pixel out.
-    # Pixels that an outline cuts and whose centre it leaves out, so that no map holds them.
-    fringe: tuple[NDArray, ...]  # Their rows and columns.
-
-    def values(self, read: Reader) -> NDArray[np.floating]:
-        """The tile's layers. A pixel of the fringe takes its nearest neighbour's value."""
-        tile, values, (rows, cols) = self.tile, read(self.tile), self.fringe
-        values[:, rows, cols] = _nearest(values, rows, cols)
-        # Reading beyond the tile decodes more blocks, so it is done only where nothing else helps.
-        for side in (rows == 0, rows == tile.height - 1, cols == 0, cols == tile.width - 1):
-            if (lacking := side & np.isnan(values[0, rows, cols])).any():
-                down, across = tile.row + rows[lacking], tile.col + cols[lacking]
-                strip = Tile.around(down, across).padded(1)
-                found = _nearest(read(strip), down - strip.row, across - strip.col)
-                values[:, rows[lacking], cols[lacking]] = found
-        return values
-
-
-def _nearest(values: NDArray, rows: NDArray, cols: NDArray) -> NDArray:
-    found, (_, height, width) = values[:, rows, cols], values.shape
-    for down, across in NEIGHBOURS:
-        beside = values[:, (rows + down).clip(0, height - 1), (cols + across).clip(0, width - 1)]
-        found = np.where(np.isnan(found), beside, found)
-    return found
+    values: NDArray[np.floating]
 
 
 class Zones:
@@ -166,7 +141,7 @@ class Zones:
             mask.prepare(tiles)
         return tiles
 
-    def patch(self, tile: Tile) -> Patch:
+    def patch(self, tile: Tile, read: Reader) -> Patch:
         land = self._extent.union_within(_box(tile)) if self._has_region else _box(tile)
         for outlines, is_kept in self._cuts:
             cut = outlines.union_within(_box(tile))
@@ -179,9 +154,10 @@ class Zones:
         pixel_ha = self.grid.pixel_areas_m2(tile) / M2_PER_HA
         for mask in self._rasters:
             pixel_ha *= mask.covers(tile)
-        return Patch(
-            tile, _polygons_of(whole)[0], pieces, rows + 1, pixel_ha, self._fringe(tile, land)
-        )
+        values = read(tile)
+        if self._drawn and 0 < land.area < tile.height * tile.width:
+            self._fill_fringe(values, tile, land, read)
+        return Patch(_polygons_of(whole)[0], pieces, rows + 1, pixel_ha, values)
 
     def holding(self, rows: NDArray, cols: NDArray, *, on_land: bool = False) -> csr_array:
         """The zones' membership of positions in pixels. `on_land` vouches for the masks."""
@@ -196,12 +172,28 @@ class Zones:
             zones, found = np.r_[zones, unit + 1], np.r_[inside, inside[point]]
         return membership(zones, found, (self.count, len(rows)))
 
-    def _fringe(self, tile: Tile, land: shapely.Geometry) -> tuple[NDArray, ...]:
-        if not (self._drawn and 0 < land.area < tile.height * tile.width):
-            return np.empty(0, int), np.empty(0, int)
-        no_layers = np.empty((0, *tile.shape), np.float32)
-        shares = cover(np.array([land]), tile, np.ones(tile.shape), no_layers, np.empty(0)).pixels
-        return np.nonzero((shares > 0) & ~covered(self._drawn, tile))
+    def _fill_fringe(
+        self, values: NDArray, tile: Tile, land: shapely.Geometry, read: Reader
+    ) -> None:
+        """No map holds a pixel whose centre an outline leaves out, so it takes a neighbour's."""
+        shares = cover(np.array([land]), tile, np.ones(tile.shape), values[:0], np.empty(0)).pixels
+        rows, cols = np.nonzero((shares > 0) & ~covered(self._drawn, tile))
+        values[:, rows, cols] = _nearest(values, rows, cols)
+        # Reading beyond the tile decodes more blocks, so it is done only where nothing else helps.
+        for side in (rows == 0, rows == tile.height - 1, cols == 0, cols == tile.width - 1):
+            if (lacking := side & np.isnan(values[0, rows, cols])).any():
+                down, across = tile.row + rows[lacking], tile.col + cols[lacking]
+                strip = Tile.around(down, across).padded(1)
+                found = _nearest(read(strip), down - strip.row, across - strip.col)
+                values[:, rows[lacking], cols[lacking]] = found
+
+
+def _nearest(values: NDArray, rows: NDArray, cols: NDArray) -> NDArray:
+    found, (_, height, width) = values[:, rows, cols], values.shape
+    for down, across in NEIGHBOURS:
+        beside = values[:, (rows + down).clip(0, height - 1), (cols + across).clip(0, width - 1)]
+        found = np.where(np.isnan(found), beside, found)
+    return found
 
 
 def centres_in_pixels(places: "GeoSeries", grid: Grid) -> tuple[NDArray, NDArray]:

@@ -124,7 +124,7 @@ def test_a_period_whose_units_are_all_clouded_stops_no_other(forest):
     forest.add_scene("2021-07-01", cloud=forest.stands < 50)
     forest.add_scene("2022-07-01", cloud=forest.stands < 30)
     said = str(forest.update("2023-01-01"))
-    assert "2021: No pixel of the units" in said and "2022: Most of the land is unmapped" in said
+    assert "2021: No pixel of the units" in said and "2022: The estimates include" in said
     assert set(pd.read_csv(forest.periods / "changes.csv").since) == {2020}
 
 

@@ -61,7 +61,7 @@ def _whole_cautions(whole: Row) -> list[str]:
         return [
             f"The estimates include {figure(unmapped)} ha ({percent(unmapped / whole['area_ha'])} "
             "of the land) that the map leaves empty. Without plots there, it is taken to be like "
-            "the rest."
+            "the rest, so go by the interval."
         ]
     if whole["gain"] is None or whole["gain"] >= 1:
         return []

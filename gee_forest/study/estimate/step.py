@@ -64,7 +64,7 @@ def _shows_another_year(field: FieldPlots) -> bool:
     shifts = set(plot_shifts(settings, field.plots)[field.is_measured & pd.notna(field.held_out)])
     is_other = map_shift(settings) not in shifts
     if field.is_probability and is_other:
-        field.notes.append("No plot is of the map's year, so the estimates are model-based.")
+        field.notes.append("No plot is of the map's year.")
     elif field.is_probability and len(shifts) > 1:
         field.notes.append(
             "Plots of several years correct the map of one. The estimates assume that the "

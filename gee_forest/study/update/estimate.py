@@ -26,10 +26,6 @@ RESAMPLED = (
     "Its scenes have changed since the plots were sampled, so the plots cannot correct its map. "
     "Run `gee-forest fit` again to let them."
 )
-MOSTLY_UNMAPPED = (
-    "Most of the land is unmapped, and is taken to be like the rest. The estimate may be far off: "
-    "go by its interval."
-)
 
 
 def period_estimates(saved: SavedModel, period: Period, mapped: Outcome, shift: float) -> Estimates:
@@ -44,17 +40,14 @@ def period_estimates(saved: SavedModel, period: Period, mapped: Outcome, shift: 
     is_resampled = is_year and mapped.facts["is_as_sampled"] is False
     model_based = is_resampled or not is_year
     found, _ = estimate(inputs, saved.done | {"map": mapped}, model_based=model_based)
-    table, whole = found.table, found.table.iloc[0]
     if is_resampled:
         found.notes.append(RESAMPLED)
-    if whole["unmapped_ha"] > whole["area_ha"] / 2:
-        found.notes.append(MOSTLY_UNMAPPED)
     if saved.model.classes:
         return found
-    if not shift or whole["method"] == MODEL_ASSISTED:
-        return replace(found, table=table.assign(**{SHIFT: 0.0}))
-    found.notes.append(SHIFTED)
-    return replace(found, table=_widened(table, shift, saved.model.limits, saved.model.unit))
+    if not shift or found.table["method"].iloc[0] == MODEL_ASSISTED:
+        return replace(found, table=found.table.assign(**{SHIFT: 0.0}))
+    table = _widened(found.table, shift, saved.model.limits, saved.model.unit)
+    return Estimates(table, [*found.notes, SHIFTED])
 
 
 def _widened(
