@@ -52,10 +52,13 @@ class Session:
 
     def pixels(self, graph: str, grid: dict[str, Any]) -> NDArray:
         """`computePixels` of a graph in JSON. The client would serialise it anew for each tile."""
+        rest: dict[str, Any] = {"grid": grid, "fileFormat": "NPY"}
+        if tag := ee.data.getWorkloadTag():
+            rest["workloadTag"] = tag
         reply, content = self.http.request(
             f"{self._address}/v1/projects/{self.project}/image:computePixels",
             "POST",
-            f'{{"expression": {graph}, "grid": {json.dumps(grid)}, "fileFormat": "NPY"}}',
+            '{"expression": ' + graph + ", " + json.dumps(rest).removeprefix("{"),
             {"content-type": "application/json", "x-goog-user-project": self.project},
         )
         if reply.status != HTTPStatus.OK:
