@@ -1,6 +1,7 @@
 """The blend's kernel members. They follow smooth interactions; a low rank makes maps cheap."""
 
 import numpy as np
+from scipy.linalg import cholesky
 from scipy.linalg.lapack import dpstrf, dtrtri
 
 from gee_forest.ensembles.relevance import BLOCK_PLOTS, JITTER, inverse_lengths
@@ -20,6 +21,7 @@ DIRECTIONAL_CENTRES = 300
 DIRECTIONS = 32
 DIRECTION_ROUNDS = 2
 DIRECTION_FLOOR = 0.05  # Of the mean squared gradient, so that no direction is ruled out early.
+NEGLIGIBLE = 0.01  # Of the errors' standard deviation.
 SPREAD = 0.5  # The plots' mean squared distance from their centre, in kernel widths: a wide kernel.
 
 
@@ -34,7 +36,7 @@ def gaussian_process(sample: Sample) -> list[Term]:
     centres, whitening = _centres(points, PROCESS_CENTRES, sample.seed)
     basis = np.hstack([sample.Z * inverse, similarities(points, centres) @ whitening])
     trend, heights = np.split(robust_ridge(basis, sample)[0].slopes, [features])
-    return [Plane(trend * inverse), Bumps(projection, centres, whitening @ heights)]
+    return _pruned(Plane(trend * inverse), Bumps(projection, centres, whitening @ heights), sample)
 
 
 def directional(sample: Sample) -> list[Term]:
@@ -51,7 +53,19 @@ def directional(sample: Sample) -> list[Term]:
         fitted = plane.apply(Z) + bumps.apply(Z)
         weight = plot_weights(sample.y, fitted + np.average(sample.y - fitted, weights=weight))
         bumps = _wide_bumps(rest, _steep_directions(bumps, Z), weight)
-    return [plane, bumps]
+    return _pruned(plane, bumps, sample)
+
+
+def _pruned(plane: Plane, bumps: Bumps, sample: Sample) -> list[Term]:
+    """Both, without the last centres if the others can stand in for them. Maps cost by centres."""
+    factor = cholesky(similarities(bumps.centres, bumps.centres))
+    whitening, slopes = dtrtri(factor)[0], factor @ bumps.heights
+    parts = similarities(sample.Z @ bumps.projection, bumps.centres) @ whitening * slopes
+    error = (sample.y - plane.apply(sample.Z) - parts.sum(axis=1)).std()
+    tails = np.maximum.accumulate(parts[:, ::-1].cumsum(axis=1).std(axis=0))
+    kept = max(1, np.count_nonzero(tails > NEGLIGIBLE * error))
+    heights = whitening[:kept, :kept] @ slopes[:kept]
+    return [plane, Bumps(bumps.projection, bumps.centres[:kept], heights)]
 
 
 def _wide_bumps(sample: Sample, directions: np.ndarray, weight: np.ndarray) -> Bumps:
