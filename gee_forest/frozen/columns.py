@@ -17,7 +17,7 @@ class Columns(Form):
 
     def __post_init__(self) -> None:
         self._seal("column", np.int64, None)
-        self._sized(self.column.max() + 1, len(self.column))
+        self._sized(int(self.column.max()) + 1, len(self.column))
 
     def block_pixels(self) -> int:
         return MOST_VALUES
@@ -72,7 +72,7 @@ class Indicators(Form):
         self._seal("column", np.int64, None)
         self._seal("code", np.float64, len(self.column))
         self._seal("copied", np.int64, len(self.column))
-        self._sized(self.column.max() + 1, len(self.column))
+        self._sized(int(self.column.max()) + 1, len(self.column))
 
     def block_pixels(self) -> int:
         return 16 * super().block_pixels()  # Trees often follow, and they gain from large blocks.

@@ -50,7 +50,7 @@ class Trees(Form):
             self._seal("table", np.float64, None, None)
             is_row = np.isin(self.value[self.feature == LEAF], np.arange(len(self.table)))
             self._require(is_row.all(), "a leaf names a row that its table lacks")
-        self._sized(self.feature.max() + 1, 1 if self.table is None else self.table.shape[1])
+        self._sized(int(self.feature.max()) + 1, 1 if self.table is None else self.table.shape[1])
 
     def roots(self) -> np.ndarray:
         """The first node of each tree."""

@@ -16,9 +16,10 @@ from gee_forest.errors import InputError
 from gee_forest.frozen import archive
 from gee_forest.frozen.activation import Activation
 from gee_forest.frozen.affine import Affine
-from gee_forest.frozen.columns import Columns
+from gee_forest.frozen.columns import Columns, Indicators
 from gee_forest.frozen.combinators import Chain, Join
 from gee_forest.frozen.model import FrozenModel, load_model
+from gee_forest.frozen.trees import LEAF, Trees
 from tests.frozen.fuzzing import fuzz
 
 STORED = Path(__file__).with_name("version_1")
@@ -38,6 +39,13 @@ def test_every_kind_of_form_is_stored():
 
 def test_a_changed_file_is_refused_or_predicts(tmp_path):
     assert min(fuzz(tmp_path / "model.gfm", 400, [1, 16, 37])) > 50
+
+
+def test_the_largest_index_does_not_wrap_round_to_a_width_that_passes():
+    stump = Trees(np.array([2**31 - 1, LEAF, LEAF], np.int32), np.zeros(3))
+    for form in (stump, Columns([2**63 - 1]), Indicators([2**63 - 1], [0.0], [0])):
+        with pytest.raises(InputError, match=r"reads \d+ features, but names 1"):
+            FrozenModel(form, ("a",))
 
 
 def test_a_small_file_cannot_ask_for_all_memory(tmp_path, monkeypatch):
