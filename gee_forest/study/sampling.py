@@ -32,6 +32,8 @@ OFFSET = 0.1
 PIXELS_PER_POLYGON, PIXELS_IN_ALL = 32, 5000
 # A polygon's label holds for the pixels that it covers to this share of its best covered one.
 MOSTLY_INSIDE = 0.5
+# A polygon of more joined pixels than this is a stand, for which no one of them can speak.
+PLOT_SIZED = 2
 PLACE = ["plot_row", "pixel_row", "pixel_col"]
 
 Read = Callable[[Inputs, int, Sequence[Feature], Footprints], np.ndarray]
@@ -102,9 +104,10 @@ def _place(inputs: Inputs, places: GeoSeries, sampled: Sampled) -> np.ndarray:
 def _sample_means(
     inputs: Inputs, sampled: Sampled, shapes: np.ndarray, members: np.ndarray, read: Callable
 ) -> None:
-    centres = shapely.point_on_surface(np.where(members, shapes, np.array(None)))
-    on_plot = [one for one in inputs.features if _is_read_on_plot(one, inputs)]
-    others = [one for one in inputs.features if not _is_read_on_plot(one, inputs)]
+    centres = _middles(np.where(members, shapes, np.array(None)))
+    is_pixel_sized = inputs.layout.joined > 1 and not (shapely.area(shapes) > PLOT_SIZED).any()
+    on_plot = [one for one in inputs.features if _is_read_on_plot(one, is_pixel_sized)]
+    others = [one for one in inputs.features if not _is_read_on_plot(one, is_pixel_sized)]
     for is_at_centre, under in ((False, shapes[members]), (True, centres[members])):
         if features := [one for one in others if one.is_at_centre == is_at_centre]:
             footprints = Footprints.of(under, inputs.grid)
@@ -121,9 +124,15 @@ def _sample_means(
         sampled.values.loc[placed, [one.name for one in on_plot]] = _checked(on_plot, sample).T
 
 
-def _is_read_on_plot(feature: Feature, inputs: Inputs) -> bool:
+def _middles(shapes: np.ndarray) -> np.ndarray:
+    """The centroid where it is inside, as `point_on_surface` misses even a circle's by metres."""
+    centroids = shapely.centroid(shapes)
+    return np.where(shapely.covers(shapes, centroids), centroids, shapely.point_on_surface(shapes))
+
+
+def _is_read_on_plot(feature: Feature, is_pixel_sized: bool) -> bool:
     """A plot lies up to half a pixel off its pixel, which finer rasters can make up for."""
-    if inputs.layout.joined == 1:
+    if not is_pixel_sized:
         return feature.is_at_centre and isinstance(feature.expression, FineWindow)
     nodes = feature.expression.walk()
     return not any(isinstance(node, AssetBand | Composite | PolygonField) for node in nodes)

@@ -8,6 +8,7 @@ from scipy.ndimage import distance_transform_edt
 from sklearn.decomposition import PCA
 
 import gee_forest as gf
+from gee_forest.grid import Tile
 from gee_forest.local.raster import Raster
 from gee_forest.study.sample_notes import stair_notes
 from gee_forest.tiles import split
@@ -101,6 +102,19 @@ def test_joined_pixels_are_read_on_the_plot_itself(small):
     np.testing.assert_allclose(samples.slope, np.degrees(np.arctan((cols - 0.5) / 100)), atol=0.02)
     predicted = gf.load_model(small.results / "model.gfm").predict(samples[:1])
     assert read_raster(small.results / "map.tif")[5, 2] == pytest.approx(predicted[0], rel=1e-5)
+
+
+@pytest.mark.parametrize(("side", "corner"), [(20, 27), (60, 20)])
+def test_a_polygon_gives_its_own_mean_on_joined_pixels(small, side, corner):
+    heights = np.random.default_rng(1).uniform(0, 30, (300, 300)).astype("float32")
+    write_raster(small.folder / "chm.tif", heights, fine := make_grid((300, 300), 1))
+    tiles = [Tile(corner + 60 * r, corner + 60 * c, side, side) for r, c in np.ndindex(4, 4)]
+    squares = [fine.crop(one).outline for one in tiles]
+    write_layer(small.folder / "p.gpkg", squares, volume=np.arange(16) * 1.5)
+    plots = 'path = "p.gpkg"\nside_m = 20\n'
+    gf.Study.load(small.write(plots=plots, sources='[[rasters]]\npath = "chm.tif"\n')).sample()
+    means = [heights[one.within(fine.whole)].mean() for one in tiles]
+    np.testing.assert_allclose(small.samples().chm, means, rtol=1e-5)
 
 
 @pytest.mark.parametrize("rim", [np.s_[:, :1], np.s_[20:40, 50:], np.s_[20:30, 20:30]])
