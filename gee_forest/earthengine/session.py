@@ -1,20 +1,17 @@
 """Signing in. The client keeps one sign-in for the whole process."""
 
 import io
-import json
 import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from http import HTTPStatus
 from typing import Any
 from unittest.mock import patch
 
 import ee
 import numpy as np
 from google_auth_httplib2 import AuthorizedHttp
-from googleapiclient.errors import HttpError
 from numpy.typing import NDArray
 
 from gee_forest.earthengine.connection import Connection
@@ -41,29 +38,25 @@ class Session:
         sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
         credentials, self.project = find_credentials(connection)
         self.transport = Transport(use_proxy=not connection.is_loopback, workers=connection.workers)
-        self.http, self._address = AuthorizedHttp(credentials, self.transport), connection.address
+        self.http = AuthorizedHttp(credentials, self.transport)
         # The connection that was last told of restricted mode. Each run makes its own.
         self._told: Connection | None = None
         # The client would fetch a list of deprecated assets from another host, with no deadline.
         with patch.object(ee.deprecation, "InitializeDeprecatedAssets"):
             ee.Initialize(
-                credentials, self._address, http_transport=self.transport, project=self.project
+                credentials, connection.address, http_transport=self.transport, project=self.project
             )
+        self._images = ee.data._get_cloud_projects_raw().image()
 
     def pixels(self, graph: str, grid: dict[str, Any]) -> NDArray:
         """`computePixels` of a graph in JSON. The client would serialise it anew for each tile."""
-        rest: dict[str, Any] = {"grid": grid, "fileFormat": "NPY"}
-        if tag := ee.data.getWorkloadTag():
-            rest["workloadTag"] = tag
-        reply, content = self.http.request(
-            f"{self._address}/v1/projects/{self.project}/image:computePixels",
-            "POST",
-            '{"expression": ' + graph + ", " + json.dumps(rest).removeprefix("{"),
-            {"content-type": "application/json", "x-goog-user-project": self.project},
-        )
-        if reply.status != HTTPStatus.OK:
-            raise HttpError(reply, content)
-        return np.load(io.BytesIO(content))
+        rest = {"grid": grid, "fileFormat": "NPY"}
+        ee.data._maybe_populate_workload_tag(rest)
+        # The address, the headers and the retries stay the client's own.
+        request = self._images.computePixels(project=f"projects/{self.project}", body=rest)
+        request.body = '{"expression": ' + graph + ", " + request.body.removeprefix("{")
+        request.body_size = len(request.body)
+        return np.load(io.BytesIO(ee.data._execute_cloud_call(request)))
 
     def report_restriction(self, connection: Connection) -> None:
         with _lock:

@@ -38,6 +38,7 @@ class Request:
     query: dict = field(default_factory=dict)
     # What the route's pattern found in the path.
     parts: dict = field(default_factory=dict)
+    headers: dict = field(default_factory=dict)
     status: int | None = None
 
     @property
@@ -196,6 +197,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         request, headers = self._parse(), self.server.stand_in.headers
+        request.headers = {name.lower(): value for name, value in self.headers.items()}
         try:
             reply = self.server.stand_in.answer(request)
             if isinstance(reply, File):
