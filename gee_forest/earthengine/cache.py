@@ -2,7 +2,7 @@
 
 import io
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 CACHE_VERSION = 3
 SAMPLE = np.dtype([("pixel", "<i8", 2), ("value", "<f4")])
 DIGEST_BYTES = 16
+# At most so many of a feature's sampled pixels are compared with its map.
+PAIRED_PIXELS = 500
 
 
 class FeatureCache:
@@ -53,17 +55,30 @@ class FeatureCache:
         batch["pixel"], batch["value"] = pixels, values
         save_array(self._folder / "samples" / f"{fingerprint(pixels.tolist())}.npy", batch)
 
-    def disagreements(self, blocks: set[Tile]) -> int:
-        """How many sampled pixels have another value in these blocks."""
-        samples, count = self.samples(), 0
-        for block, members in group_by_square(samples["pixel"], BLOCK).items():
-            if block in blocks and (stored := self.block(block)) is not None:
-                a, b = samples["value"][members], pick(stored, block, samples["pixel"][members])
-                count += int(np.sum(~np.isclose(a, b, rtol=0, atol=0, equal_nan=True)))
-        return count
-
     def _block_path(self, block: Tile) -> Path:
         return self._folder / "blocks" / f"{block.row}_{block.col}.npy"
+
+
+def paired(
+    caches: Sequence[FeatureCache], place: Tile, tiles: Iterable[Tile], read: Callable
+) -> list[NDArray]:
+    """Each feature's pairs of a sampled value and what `read` gives there, in tiles of `place`."""
+    found = (_inside(cache.samples(), place) for cache in caches)
+    samples = [one[:: len(one) // PAIRED_PIXELS + 1].copy() for one in found]
+    for one in samples:
+        one["pixel"] -= place[:2]
+    pairs: list[list] = [[] for _ in caches]
+    for tile in tiles:
+        near = [_inside(one, tile) for one in samples]
+        if any(map(len, near)):
+            for own, one, band in zip(pairs, near, read(tile), strict=True):
+                own.extend(zip(one["value"], pick(band, tile, one["pixel"]), strict=True))
+    return [np.array(own) for own in pairs if own]
+
+
+def _inside(samples: NDArray, tile: Tile) -> NDArray:
+    offsets = samples["pixel"] - tile[:2]
+    return samples[((offsets >= 0) & (offsets < tile.shape)).all(axis=1)]
 
 
 def look_up(

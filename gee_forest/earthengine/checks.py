@@ -3,9 +3,10 @@
 import logging
 import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
 from pyproj import Geod, Transformer
 
 from gee_forest.errors import InputError, listing, suggestion
@@ -18,6 +19,10 @@ logger = logging.getLogger(__name__)
 WGS84_UTM_CODES = {*range(32601, 32661), *range(32701, 32761)}
 # Half a Sentinel-2 pixel.
 MAX_SHIFT_M = 5.0
+# Of a value: many roundings to float32.
+ROUNDING = 1e-5
+# Rounding can also tip a pixel over a threshold, such as a cloud mask's or a tree's.
+STRAY_SHARE = 0.01
 ASSET_ID = re.compile(r"\w[\w.:-]*(/[\w-][\w.:-]*)+", re.ASCII)
 
 
@@ -91,12 +96,16 @@ def check_placement(grid: Grid, locate: Callable[[float, float], tuple[float, fl
         )
 
 
-def warn_of_disagreements(count: int, folder: Path) -> None:
-    """The model was fitted to the samples, and the map is made from blocks and exports."""
-    if count:
-        logger.warning(
-            "%d values sampled at the plots differ from the pixels downloaded now. The catalogue "
-            "may have changed since; to fetch both afresh, delete %s and the results.",
-            count,
-            folder,
+def check_agreement(pairs: NDArray) -> None:
+    """A model is fitted to sampled values, and its map is made from blocks and exports."""
+    sampled, mapped = pairs.T
+    slack = ROUNDING * np.nan_to_num(np.abs(sampled)).mean(dtype=float)
+    wrong = np.flatnonzero(~np.isclose(mapped, sampled, ROUNDING, slack, equal_nan=True))
+    if len(wrong) > max(1, STRAY_SHARE * len(sampled)):
+        raise InputError(
+            "No map was made, as its data differ from the values sampled earlier for its model: "
+            f"at {len(wrong)} of {len(sampled)} places in one layer, such as "
+            f"{mapped[wrong[0]]:.7g} for {sampled[wrong[0]]:.7g}. The imagery has probably "
+            "changed. Move the whole results folder away, with its .cache, and any collected "
+            "exports too. Then run again."
         )

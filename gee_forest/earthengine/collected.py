@@ -15,7 +15,6 @@ from rasterio.errors import RasterioIOError
 from rasterio.windows import Window
 
 from gee_forest.earthengine.cache import look_up
-from gee_forest.earthengine.checks import warn_of_disagreements
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.engine import EarthEngine
 from gee_forest.earthengine.manifest import (
@@ -89,11 +88,6 @@ class CollectedEngine(EarthEngine):
         uncached = look_up([*map(self._cache, expressions)], pixels + self._place[:2])[1]
         return uncached & self._in_tables(expressions, *pixels.T)[1]
 
-    def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
-        super().prepare(expressions, tiles)
-        if self._images:
-            warn_of_disagreements(sum(map(self._disagreements, expressions)), self._folder)
-
     def cached_share(self, expressions: Sequence[Expression], wanted: Sequence[Tile]) -> float:
         """How much of the expressions the cache or an export holds, in some of `blocks_under`."""
         shares = [np.mean([*map(self._cache(one).has_block, wanted)]) for one in expressions]
@@ -164,16 +158,6 @@ class CollectedEngine(EarthEngine):
                 path = self._exports / image.name / file
                 values[:, *part.within(tile)] = read_piece(path, bands, part.within(piece))
         return _blanked(values)
-
-    def _disagreements(self, expression: Expression) -> int:
-        """How many of a few sampled pixels have another value in a collected image."""
-        samples, count = self._cache(expression).samples(), 0
-        for pixel, value in samples[:: len(samples) // SPOT_CHECKS + 1]:
-            row, col = (pixel - self._place[:2]).tolist()
-            tile = Tile(row, col, 1, 1)
-            if not self._to_download([expression], tile):
-                count += not np.array_equal(self.read([expression], tile).item(), value, True)
-        return count
 
     def _spot_check(
         self,

@@ -3,7 +3,7 @@
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,15 +16,16 @@ from gee_forest.earthengine.cache import (
     FeatureCache,
     load_array,
     look_up,
+    paired,
     save_array,
 )
 from gee_forest.earthengine.checks import (
     Asset,
+    check_agreement,
     check_asset_band,
     check_asset_id,
     check_placement,
     check_scenes,
-    warn_of_disagreements,
 )
 from gee_forest.earthengine.connection import Connection
 from gee_forest.earthengine.lattice import (
@@ -129,12 +130,15 @@ class EarthEngine:
         return self._assets[name]
 
     def prepare(self, expressions: Sequence[Expression], tiles: Sequence[Tile]) -> None:
-        """Download the blocks under these tiles that the cache lacks."""
-        if downloads := self._downloads(expressions, tiles):
-            self._run(self._download, downloads, "Downloading")
-            new = {block for _, block in downloads}
-            count = sum(self._cache(one).disagreements(new) for one in set(expressions))
-            warn_of_disagreements(count, self._folder)
+        """Download the blocks under these tiles that the cache lacks, and check them all."""
+        self._run(self._download, self._downloads(expressions, tiles), "Downloading")
+        self.compare([one.key for one in expressions], partial(self.read, expressions), tiles)
+
+    def compare(self, keys: Sequence[str], read: Callable, tiles: Iterable[Tile]) -> None:
+        """Refuse tiles whose layers, as `read` gives them, differ from their sampled values."""
+        caches = [FeatureCache(self._folder / key) for key in keys]
+        for pairs in paired(caches, self._place, tiles, read):
+            check_agreement(pairs)
 
     def pending_download(
         self, expressions: Sequence[Expression], tiles: Sequence[Tile]

@@ -9,16 +9,20 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
+from gee_forest.earthengine.checks import check_agreement
 from gee_forest.frozen.model import FrozenModel, load_model
 from gee_forest.local.polygons import in_crs, in_sight
 from gee_forest.mapping.magnitudes import require_same_units
 from gee_forest.mapping.maps import ClassStyle, write_map
 from gee_forest.mapping.stack import Stack
+from gee_forest.plots.status import OK
 from gee_forest.study.class_notes import require_class_target
 from gee_forest.study.inputs import Inputs
 from gee_forest.study.masks import excluded_lands, map_legend
 from gee_forest.study.results import Outcome
 from gee_forest.study.route import choose_route
+from gee_forest.study.sample import feature_table, read_samples
+from gee_forest.study.sampling import sample_sources
 from gee_forest.study.steps import CLASSES, MAP, MODEL, PIXELS, UNCERTAINTY
 
 UNITS_REMEDY = "Give its source a `scale`, or the plots coordinates so that it is sampled."
@@ -26,7 +30,18 @@ UNITS_REMEDY = "Give its source a `scale`, or the plots coordinates so that it i
 
 def run(inputs: Inputs, done: Mapping[str, Outcome], folder: Path) -> dict[str, Any]:
     stack = inputs.map_stack(done["fit"].facts["features"], done["sample"].facts)
+    if inputs.plots.geometry is not None and any(one.is_remote for one in stack.features):
+        _require_same_samples(inputs, done["sample"], stack)
     return make_map(inputs, done, folder, stack)
+
+
+def _require_same_samples(inputs: Inputs, sampled: Outcome, stack: Stack) -> None:
+    """The engine checks pixels against its cache, which may be younger than the model."""
+    samples = read_samples(sampled)
+    then, is_used = feature_table(samples, sampled.facts), (samples["status"] == OK).to_numpy()
+    now = sample_sources(inputs, inputs.plots.geometry).values
+    for name in (one.name for one in stack.features if one.is_remote):
+        check_agreement(np.column_stack([then[name], now[name]])[is_used])
 
 
 def make_map(

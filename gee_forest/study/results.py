@@ -31,7 +31,7 @@ FORMAT = 1
 LEDGER = "run.json"
 # It holds a map's class names. A GIS adds statistics to it, which outdates nothing.
 SIDECAR = ".aux.xml"
-# The collected files that a step may read in place of asking Earth Engine.
+# The collected files that a step may read in place of asking Earth Engine, and their sidecars.
 EXPORTED = {"sample": "exports/samples-*/samples-*.csv", "map": "exports/*/*-*.tif*"}
 REMOVED = "was out of date and is removed."
 
@@ -114,7 +114,8 @@ class ResultsFolder:
 
     def exports(self, step: str) -> dict[str, str]:
         top = self.study.parent
-        paths = sorted(top.glob(EXPORTED[step])) if step in EXPORTED else []
+        found = sorted(top.glob(EXPORTED[step])) if step in EXPORTED else []
+        paths = (path for path in found if path.suffix in (".csv", ".tif", ".tiff"))
         return {path.relative_to(top).as_posix(): self.hashes(path) for path in paths}
 
     def require_free(self, names: Iterable[str]) -> None:

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import ee
 import numpy as np
@@ -11,10 +12,11 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pyproj import CRS
 
+from gee_forest.earthengine.checks import check_agreement
 from gee_forest.earthengine.graph import to_image
 from gee_forest.earthengine.lattice import MAX_POINTS, lattice_of, sample_batches
 from gee_forest.earthengine.service import for_transfer
-from gee_forest.errors import EarthEngineError
+from gee_forest.errors import EarthEngineError, InputError
 from gee_forest.features.expression import Constant
 from gee_forest.grid import Grid, Tile
 from tests.earthengine import truth
@@ -34,13 +36,23 @@ def points_asked(server):
     return sum(r.text.count("GeometryConstructors.Point") for r in server.requests())
 
 
-def test_a_download_sends_the_graph_that_the_client_would(earth_engine, new_engine):
+def test_a_download_sends_the_request_that_the_client_would(earth_engine, new_engine):
     engine, long_chain = new_engine(), sum([RED, NIR] * 30, RED)
-    engine.prepare([long_chain], [GRID.whole])
-    sent, service = earth_engine.requests("computePixels"), engine._service
-    place = service._place(engine.blocks_under([GRID.whole])[0], [long_chain])
-    expected = ee.serializer.encode(for_transfer(to_image([long_chain], place)))
-    assert expected in [request.body["expression"] for request in sent]
+    service, block = engine._service, engine.blocks_under([GRID.whole])[0]
+    service.sign_in()
+    earth_engine.fail(400, "Only the request matters.", route="computePixels")
+    with ee.data.workloadTagContext("forest"):
+        with pytest.raises(EarthEngineError, match="Only the request"):
+            service.download([long_chain], block)
+        (ours,) = earth_engine.requests("computePixels")
+        image = for_transfer(to_image([long_chain], service._place(block, [long_chain])))
+        with pytest.raises(ee.EEException, match="Only the request"):
+            ee.data.computePixels(
+                {"expression": image, "grid": ours.body["grid"], "fileFormat": "NUMPY_NDARRAY"}
+            )
+    assert ours == earth_engine.requests("computePixels")[1]
+    assert ours.body["workloadTag"] == "forest"
+    assert ours.headers["x-goog-user-project"] == earth_engine.project
 
 
 def test_a_rerun_makes_no_request(earth_engine, new_engine):
@@ -187,15 +199,32 @@ def test_damaged_files_are_fetched_again_once(earth_engine, new_engine, tmp_path
     assert len(earth_engine.requests()) == first_run
 
 
-def test_a_catalogue_that_changed_since_sampling_is_reported(
-    earth_engine, new_engine, monkeypatch, caplog
-):
+def test_a_catalogue_that_changed_since_sampling_is_refused(earth_engine, new_engine, monkeypatch):
     new_engine().sample([RED, NIR], *some_pixels(GRID, 200))
     new_engine().prepare([NIR], [GRID.whole])
-    assert caplog.text == ""
     monkeypatch.setitem(earth_engine.catalogue, RED.scenes.collections[1], [])
-    new_engine().prepare([RED], [GRID.whole])
-    assert "differ from the pixels downloaded now" in caplog.text
+    for _ in ("downloaded", "cached"):
+        with pytest.raises(InputError, match="differ from the values sampled"):
+            new_engine().prepare([NIR, RED], [GRID.whole])
+
+
+@pytest.mark.parametrize(
+    ("pixels", "count", "factor", "is_refused"),
+    [
+        (300, 300, 1 + 1e-6, False),
+        (300, 300, 1.001, True),
+        (300, 3, 2, False),
+        (300, 4, np.nan, True),
+        (20, 1, 2, False),
+        (20, 2, 2, True),
+    ],
+)
+def test_only_rounding_and_stray_pixels_may_differ(pixels, count, factor, is_refused):
+    pairs = np.float32([np.linspace(1, 2, pixels)] * 2).T
+    pairs[:count, 1] *= factor
+    pairs[-1] = np.nan
+    with pytest.raises(InputError, match="No map") if is_refused else nullcontext():
+        check_agreement(pairs)
 
 
 def test_any_tile_is_a_window_of_the_whole(earth_engine, new_engine):

@@ -321,24 +321,41 @@ def test_a_repeated_task_replaces_what_was_collected(new_study, earth_engine):
     tasks(study, "wait")
     # As if its sources had changed meanwhile. The file keeps its size.
     bucket, name = earth_engine.buckets["test-bucket"], f"{task.name}-{0:010d}-{0:010d}.tif"
-    old, new = before[100, 100].tobytes(), np.float32(123).tobytes()
-    bucket[f"out/{name}"] = bucket[f"out/{name}"].replace(old, new)
+    values, counts = np.unique(before[:256, :256][before[:256, :256] > 0], return_counts=True)
+    rare = values[counts.argmin()]
+    at, new = tuple(np.argwhere(before == rare)[0]), np.float32(123).tobytes()
+    bucket[f"out/{name}"] = bucket[f"out/{name}"].replace(rare.tobytes(), new)
     earth_engine.log.clear()
     tasks(study, "collect")
-    assert read_raster(folder / "map.tif")[100, 100] == 123 != before[100, 100]
+    assert read_raster(folder / "map.tif")[at] == 123 != before[at]
     assert len(earth_engine.requests("storageDownload")) == 1
+    (sidecar := folder / f"{name}.aux.xml").write_text("<PAMDataset/>")
     assert study.map().ran == ("map",)
-    assert read_raster(study.results / "map.tif")[100, 100] == 123
+    assert read_raster(study.results / "map.tif")[at] == 123
+    sidecar.write_text("<PAMDataset></PAMDataset>")
+    assert study.map().ran == ()
 
     # Replaced by hand, as from Drive.
-    with rasterio.open(folder / name) as piece:
-        values = piece.read(1)
     content = (folder / name).read_bytes()
-    for value in np.unique(values[values > 0]):
+    for value in values:
         content = content.replace(value.tobytes(), new)
     (folder / name).write_bytes(content)
-    tasks(study, "collect")
-    assert read_raster(folder / "map.tif")[90, 90] == 123 != before[90, 90]
-    assert any("differ from the pixels" in note for note in study.map().notes)
+    for make_map in (lambda: tasks(study, "collect"), study.map, study.map):
+        with pytest.raises(gf.InputError, match="differ from the values sampled"):
+            make_map()
+    assert read_raster(folder / "map.tif")[90, 90] == before[90, 90]
     shutil.rmtree(folder)
     assert study.map().ran == ()
+
+
+def test_imagery_that_changed_since_the_fit_gives_no_map(new_study, earth_engine, monkeypatch):
+    (study := new_study()).fit()
+    monkeypatch.setitem(earth_engine.catalogue, "LANDSAT/LC09/C02/T1_L2", [])
+    for cache_is_deleted in (False, True, False):
+        if cache_is_deleted:
+            shutil.rmtree(study.results / ".cache")
+        with pytest.raises(gf.InputError, match="differ from the values sampled"):
+            study.map()
+    assert not (study.results / "map.tif").exists()
+    shutil.rmtree(study.results)
+    assert study.map().ran == ("sample", "fit", "map")

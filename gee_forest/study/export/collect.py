@@ -114,6 +114,7 @@ def _write_map(inputs: Inputs, manifest: Manifest, folder: Path) -> None:
         path = write_mosaic(manifest.name, files, manifest, Path(scratch))
         engine = LocalEngine(inputs.grid, Files(Path()))
         layers = Stack(band_features(Raster(path), str(path)), engine)
+        inputs.earth_engine.compare([band.key for band in manifest.bands], layers.read, tiles)
         write_map(
             model,
             layers,
