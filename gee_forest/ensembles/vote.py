@@ -13,7 +13,7 @@ from gee_forest.frozen.combinators import chain
 from gee_forest.frozen.forms import Form
 from gee_forest.models.base import table
 from gee_forest.models.catalogue import SINGLE_CLASSIFIERS
-from gee_forest.models.class_trials import Trial, fair_sample
+from gee_forest.models.class_trials import InnerFolds, fair_sample
 from gee_forest.models.classifier import PlotClassifier
 from gee_forest.models.freeze_classes import ballot_of, choice, mean_of, probabilities_of
 from gee_forest.models.parameters import estimator_class, require_choice, with_parameters
@@ -52,19 +52,21 @@ class Vote(PlotClassifier):
         self.weights_ = dict(zip(self.voters_, (weights / weights.sum()).tolist(), strict=True))
         return choice(self._count([voter.form_ for voter in self.voters_.values()], weights))
 
-    def _trial(self, X: np.ndarray, y: np.ndarray, group: np.ndarray) -> tuple[Trial, np.ndarray]:
+    def _held_out(
+        self, X: np.ndarray, y: np.ndarray, group: np.ndarray
+    ) -> tuple[InnerFolds, np.ndarray]:
         """Inner folds, and the members' held-out probabilities at the settings that they chose."""
         seed = whole_seed(self.random_state)
         rows = fair_sample(y, TRIAL_ROWS, seed)
-        X, trial = X[rows], Trial(y[rows], group[rows], seed)
+        X, folds = X[rows], InnerFolds(y[rows], group[rows], seed)
         drafts = [voter.settled() for voter in self.voters_.values()]
 
         def predict(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
             return [clone(one).fit(X[train], y).predict_proba(X[test]) for one in drafts]
 
-        held_out = trial.held_out(predict, len(drafts))
-        self.accuracies_ = dict(zip(self.voters_, trial.accuracies(held_out).tolist(), strict=True))
-        return trial, held_out
+        held_out = folds.held_out(predict, len(drafts))
+        self.accuracies_ = dict(zip(self.voters_, folds.accuracies(held_out).tolist(), strict=True))
+        return folds, held_out
 
     def _count(self, choices: list[Form], weights: np.ndarray) -> Form:
         kept = np.flatnonzero(weights)
@@ -108,8 +110,8 @@ class VoteClassifier(Vote):
 
     def _weights(self, X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
         if self.voting == "weighted":
-            trial, held_out = self._trial(X, y, group)
-            if (accuracies := trial.accuracies(held_out)).sum() > 0:
+            folds, held_out = self._held_out(X, y, group)
+            if (accuracies := folds.accuracies(held_out)).sum() > 0:
                 return accuracies
         return np.ones(len(self.voters_))
 
@@ -139,10 +141,10 @@ class AutoClassifier(Vote):
     """
 
     def _weights(self, X: np.ndarray, y: np.ndarray, group: np.ndarray) -> np.ndarray:
-        trial, held_out = self._trial(X, y, group)
-        errors, equal = trial.errors(held_out).reshape(len(held_out), -1).T, np.ones(len(held_out))
+        folds, held_out = self._held_out(X, y, group)
+        errors, equal = folds.errors(held_out).reshape(len(held_out), -1).T, np.ones(len(held_out))
         # A member without a fault on a few easy samples has proved little.
         if not errors.any(axis=0).all():
             return equal
-        groups = len(np.unique(trial.group[trial.scored]))
+        groups = len(np.unique(folds.group[folds.scored]))
         return blend_weights(errors, equal, groups / GROUPS_PER_EVIDENCE)

@@ -13,7 +13,7 @@ Predictor = Callable[[np.ndarray, np.ndarray, np.ndarray], Sequence[np.ndarray]]
 RARE_ROWS = 20
 
 
-class Trial:
+class InnerFolds:
     """Inner folds of whole groups, over which each class is spread.
 
     A row is `scored` if its class and another are among the rows that predict it. The others

@@ -17,7 +17,7 @@ from gee_forest.frozen.columns import Columns, Scale
 from gee_forest.frozen.combinators import chain
 from gee_forest.frozen.forms import Form
 from gee_forest.models.base import Standard
-from gee_forest.models.class_trials import Trial, fair_sample
+from gee_forest.models.class_trials import InnerFolds, fair_sample
 from gee_forest.models.freeze_classes import choice
 from gee_forest.models.parameters import TUNED, estimator_class
 from gee_forest.models.tuning import draft, one_blas_thread, whole_seed
@@ -104,17 +104,18 @@ class TunedClassifier(PlotClassifier, ABC):
         Z = np.ascontiguousarray(standardise.apply(X.T).T)
         if len(candidates := list(product(*grid.values()))) > 1:
             rows = fair_sample(y, TUNING_ROWS, seed)
-            best = self._best(Z[rows], Trial(y[rows], group[rows], seed), grid, len(candidates))
+            folds = InnerFolds(y[rows], group[rows], seed)
+            best = self._best(Z[rows], folds, grid, len(candidates))
             self.settings_ = dict(zip(grid, candidates[best], strict=True))
         rows = fair_sample(y, self.most_rows, seed)
         [form] = self._forms(Z[rows], y[rows], {k: (v,) for k, v in self.settings_.items()})
         return chain(standardise, form)
 
-    def _best(self, Z: np.ndarray, trial: Trial, grid: dict[str, Any], count: int) -> int:
+    def _best(self, Z: np.ndarray, folds: InnerFolds, grid: dict[str, Any], count: int) -> int:
         def predict(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
             return [form.apply(Z[test].T)[1:].T for form in self._forms(Z[train], y, grid)]
 
-        return int(trial.losses(trial.held_out(predict, count)).sum(axis=1).argmin())
+        return int(folds.losses(folds.held_out(predict, count)).sum(axis=1).argmin())
 
     @abstractmethod
     def _forms(self, Z: np.ndarray, y: np.ndarray, grid: dict[str, Any]) -> Iterator[Form]:

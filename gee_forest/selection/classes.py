@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from gee_forest.models.class_trials import Trial, fair_sample
+from gee_forest.models.class_trials import InnerFolds, fair_sample
 from gee_forest.models.classifier import encoded
 from gee_forest.models.parameters import require_choice
 from gee_forest.models.smooth_classifiers import SVMClassifier
@@ -43,12 +43,12 @@ class ClassSelector(TopKSelector):
         require_choice("ranking for classes", self.ranking, ("importance",))
         seed, sizes = whole_seed(self.random_state), self._sizes(plots.units)
         plots = plots.rows(fair_sample(plots.y, MOST_ROWS, seed))
-        trial, self.sweep_ = Trial(plots.y, plots.group, seed), {}
+        folds, self.sweep_ = InnerFolds(plots.y, plots.group, seed), {}
         judge = self.estimator
         if judge is None:
             judge = SVMClassifier(**{name: own[0] for name, own in SVMClassifier.grid.items()})
         order = self._rank(judge, plots, seed)
-        if not trial.scored.any():
+        if not folds.scored.any():
             return order, plots.units
 
         def predict(train: np.ndarray, y: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
@@ -56,9 +56,9 @@ class ClassSelector(TopKSelector):
             tops, group = (plots.columns(own[:k]) for k in sizes), plots.group[train]
             return [fit_copy(judge, top[train], y, group).predict_proba(top[test]) for top in tops]
 
-        held_out = trial.held_out(predict, len(sizes))
-        self.sweep_ = dict(zip(sizes, trial.accuracies(held_out).tolist(), strict=True))
-        return order, sizes[self._choose(trial.losses(held_out), trial.group)]
+        held_out = folds.held_out(predict, len(sizes))
+        self.sweep_ = dict(zip(sizes, folds.accuracies(held_out).tolist(), strict=True))
+        return order, sizes[self._choose(folds.losses(held_out), folds.group)]
 
     def _forest(self, seed: int) -> BaseEstimator:
         return ForestClassifier(n_estimators=RANKING_TREES, random_state=seed)

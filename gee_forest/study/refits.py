@@ -79,14 +79,11 @@ class Refits:
     def _candidate(self, features: pd.DataFrame, final: FrozenModel) -> Candidate:
         settings = self.inputs.settings.model
         builder = Builder(
-            settings.name,
-            (),
-            settings.parameters,
-            {},
-            list(features),
-            final.categories,
-            (),
-            settings.seed,
+            models=settings.name,
+            parameters=settings.parameters,
+            names=list(features),
+            categories=final.categories,
+            seed=settings.seed,
         )
         winner = read_json(self.done["fit"].folder / VALIDATION)["model"]["name"]
         kept = [name for name in features if name in final.features]

@@ -70,17 +70,17 @@ class Candidate:
             raise kind(f"{self.label}: {reason}" if by_name else reason) from error
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Builder:
     """What all of a study's pipelines share."""
 
     models: Sequence[str]
-    selections: Sequence[str]
+    selections: Sequence[str] = ()
     parameters: Mapping[str, Any]
-    selection_parameters: Mapping[str, Any]
+    selection_parameters: Mapping[str, Any] = field(default_factory=dict)
     names: Sequence[str]  # Of all features.
     categories: Mapping[str, Mapping[str, int]]
-    blocks: Sequence[Sequence[str]]
+    blocks: Sequence[Sequence[str]] = ()
     seed: int
     task: str = "regression"
     hierarchy: Nodes | None = None

@@ -43,7 +43,7 @@ class Validated:
     reweighted: int = 0  # The folds that needed no fit of their own.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Trial:
     """The rows and folds that all candidates share.
 

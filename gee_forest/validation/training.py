@@ -66,9 +66,18 @@ def train(
     stratum = None if survey.strata is None else check_labels("strata", survey.strata, count)[plot]
     observed = (classes.labels.map(classes.values) if classes.values else target).to_numpy(float)
     weight = (checked_weights(survey.weights, count) / np.bincount(plot))[plot]
-    settings = _names(model), _names(selection), parameters or {}, selection_parameters or {}
     builder = Builder(
-        *settings, list(features), categories, blocks, seed, task, classes.nodes, classes.models
+        models=_names(model),
+        selections=_names(selection),
+        parameters=parameters or {},
+        selection_parameters=selection_parameters or {},
+        names=list(features),
+        categories=categories,
+        blocks=blocks,
+        seed=seed,
+        task=task,
+        hierarchy=classes.nodes,
+        node_models=classes.models,
     )
     candidates = builder.candidates(feature_sets or {})
     for candidate in candidates:
@@ -82,9 +91,17 @@ def train(
         split = replace(split, fold=split.fold[plot], group=split.group[plot])
         scored = observed[plot], weight, split.group, stratum, split.fold > 0, seed
         scorer = ClassScorer(classes.values, plot, *scored) if classes.values else Scorer(*scored)
-        several = len(candidates) > 1
         trial = Trial(
-            rows, split, scorer, categories, options, several, seed, plot, classes.values, maximum
+            features=rows,
+            split=split,
+            scorer=scorer,
+            categories=categories,
+            options=options,
+            is_comparison=len(candidates) > 1,
+            seed=seed,
+            plot=plot,
+            classes=classes.values,
+            maximum=maximum,
         )
         choice = choose(trial, candidates)
         if isinstance(scorer, ClassScorer):

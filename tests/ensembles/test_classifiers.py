@@ -19,7 +19,7 @@ from gee_forest.ensembles.hierarchy import HierarchyClassifier
 from gee_forest.ensembles.recipes import CLASSIFIERS, build_pipeline
 from gee_forest.ensembles.vote import AutoClassifier, VoteClassifier, member
 from gee_forest.errors import InputError
-from gee_forest.models.class_trials import Trial, fair_sample
+from gee_forest.models.class_trials import InnerFolds, fair_sample
 from gee_forest.models.freeze import freeze
 from gee_forest.models.tuning import fit_copy
 from gee_forest.selection.classes import ClassSelector
@@ -168,7 +168,7 @@ def test_a_sample_of_a_large_table_keeps_rare_classes():
 
 def test_a_class_of_one_polygon_is_not_scored():
     y = np.repeat([0, 0, 0, 1, 1, 1, 2], 2)
-    assert_array_equal(Trial(y, np.arange(14) // 2, 0).scored, y < 2)
+    assert_array_equal(InnerFolds(y, np.arange(14) // 2, 0).scored, y < 2)
 
 
 @pytest.mark.parametrize(
