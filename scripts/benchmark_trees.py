@@ -7,6 +7,7 @@ The geotiff row needs the extra `benchmarks`.
 """
 
 import argparse
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -43,7 +44,8 @@ def predict_on_threads(estimator: Any, table: pd.DataFrame, threads: int) -> np.
         return estimator.set_params(n_jobs=threads).predict(table)
     # scikit-learn's boosting has no threads of its own, so it is lent as many as we use.
     parts = [table.iloc[rows] for rows in np.array_split(np.arange(len(table)), threads)]
-    with ThreadPoolExecutor(threads) as pool:
+    # Its threads can empty the warning filters, at which every tree prints a warning.
+    with warnings.catch_warnings(record=True), ThreadPoolExecutor(threads) as pool:
         return np.concatenate(list(pool.map(estimator.predict, parts)))
 
 
