@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from importlib import import_module
+from operator import length_hint
 from queue import SimpleQueue
 from threading import Thread
 from time import process_time, sleep
@@ -19,7 +20,7 @@ Result = TypeVar("Result")
 
 # A process takes seconds to load the libraries, so quicker work does without, and for longer if
 # threads share it. This is CPU time, as a busy machine has no core to offer.
-PATIENCE_SECONDS, PATIENCE_ON_THREADS = 1.5, 8.0
+PATIENCE_SECONDS, PATIENCE_ON_THREADS = 1.5, 25.0
 
 
 def run_each(
@@ -32,25 +33,23 @@ def run_each(
     """
     # Both settings belong to the process, so threads that set and restore them could leave any.
     with threadpool_limits(1), warnings.catch_warnings():
-        team, is_cut_short = _Team(jobs, on_threads), True
+        team = _Team(jobs, on_threads)
         try:
             for _ in jobs:
                 yield team.next_result()
-            is_cut_short = False
         except KeyboardInterrupt:
             team.interrupt()
             raise
         finally:
-            team.dismiss(kill=is_cut_short)
+            team.dismiss()
 
 
 class _Team(Generic[Result]):
     """The calling thread, and one more for each further core."""
 
     def __init__(self, jobs: Sequence[Callable[[], Result]], on_threads: bool) -> None:
-        self._on_threads = on_threads
-        self._due = process_time() + (PATIENCE_ON_THREADS if on_threads else PATIENCE_SECONDS)
-        self._waiting = enumerate(jobs)  # Taking from it is atomic.
+        self._on_threads, self._started, self._count = on_threads, process_time(), len(jobs)
+        self._waiting = iter(list(enumerate(jobs)))  # Taking from it is atomic.
         self._finished: SimpleQueue[tuple[int, Future[Result]]] = SimpleQueue()
         self._over: Future[Any] = Future()  # Unlike an event, this can be awaited beside a job.
         self._processes: list[ProcessPoolExecutor] = []
@@ -67,24 +66,31 @@ class _Team(Generic[Result]):
 
     def interrupt(self) -> None:
         """Pass Ctrl-C on, as Python gives it to the main thread alone."""
-        self._waiting = enumerate(())
+        self._waiting = iter([])
         for thread in filter(Thread.is_alive, self._threads):
             address = ctypes.c_ulong(thread.ident or 0)
             ctypes.pythonapi.PyThreadState_SetAsyncExc(address, ctypes.py_object(SystemExit))
 
-    def dismiss(self, *, kill: bool) -> None:
-        self._waiting = enumerate(())
+    def dismiss(self) -> None:
+        self._waiting = iter([])
         self._over.set_result(None)
         for thread in self._threads:
             thread.join()
         for process in self._processes:
-            process.shutdown(wait=kill, kill_workers=kill)
+            process.shutdown(kill_workers=True)  # It may still be loading, on a core that we need.
+
+    def _is_worth_a_process(self) -> bool:
+        """Whether the work has been slow, and at that pace the waiting jobs will be too."""
+        spent, left = process_time() - self._started, length_hint(self._waiting)
+        to_come = spent * left / max(1, self._count - left)
+        patience = PATIENCE_ON_THREADS if self._on_threads else PATIENCE_SECONDS
+        return min(spent, to_come) >= patience
 
     def _work(self) -> None:
         """Hand jobs to a process of this thread's own. Until it is ready, do them here or wait."""
         loaded: Future[None] | None = None
         while not self._over.done():
-            if loaded is None and process_time() >= self._due:
+            if loaded is None and self._is_worth_a_process():
                 # The timeout is for Windows, where `_end_with_parent` cannot tell.
                 self._processes.append(process := ProcessPoolExecutor(1, timeout=20))
                 loaded = process.submit(_load_libraries)

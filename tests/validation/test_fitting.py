@@ -62,6 +62,21 @@ def test_quick_work_starts_no_process(two_cores):
     assert found == dict.fromkeys(range(6), os.getpid())
 
 
+def test_slow_work_that_is_nearly_done_starts_no_process(two_cores, monkeypatch):
+    done = []
+    monkeypatch.setattr(fitting, "process_time", lambda: len(done))
+    monkeypatch.setattr(fitting, "PATIENCE_ON_THREADS", 7)
+    monkeypatch.setattr(fitting, "ProcessPoolExecutor", lambda *_, **__: done.append(None))
+    list(fitting.run_each([lambda: done.append(time.sleep(0.01))] * 12, on_threads=True))
+    assert len(done) == 12
+
+
+def test_a_worker_that_is_still_loading_ends_with_the_work(impatient):
+    before = set(active_children())
+    list(fitting.run_each([partial(time.sleep, 0.02)] * 6, on_threads=True))
+    assert set(active_children()) <= before
+
+
 def test_quick_work_is_shared_between_threads(two_cores):
     meeting = Barrier(2, timeout=60)
     found = fitting.run_each([meeting.wait] * 2, on_threads=True)
