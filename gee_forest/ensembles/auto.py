@@ -23,7 +23,8 @@ from gee_forest.models.tuning import (
     whole_seed,
 )
 
-FOLDS = 5
+FOLDS, FOLDS_OF_MANY = 5, 3
+MANY_GROUPS = 1000  # From here on, members learn almost as much from two thirds of the plots.
 PRIOR_STRENGTH = 3.0
 LEAST_WEIGHT = 0.02
 
@@ -53,7 +54,8 @@ class AutoRegressor(RegressorMixin, BaseEstimator):
 
     def _fit(self, X: np.ndarray, y: np.ndarray, groups: ArrayLike | None) -> None:
         group, seed = group_numbers(len(y), groups), whole_seed(self.random_state)
-        fold, candidates = inner_folds(group, seed, FOLDS), members(len(y), X.shape[1], seed)
+        fold = inner_folds(group, seed, FOLDS if group.max() < MANY_GROUPS else FOLDS_OF_MANY)
+        candidates = members(len(y), X.shape[1], seed)
         held_out = np.column_stack([_held_out(one, X, y, group, fold) for one in candidates])
         errors = held_out - y[:, None]
         weights = blend_weights(
